@@ -10,6 +10,7 @@ mod pressure;
 mod run;
 mod settings;
 mod status;
+mod syntax;
 mod taint;
 
 use std::error::Error;

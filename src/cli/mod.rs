@@ -1,7 +1,6 @@
 //! The command line.
 
 mod environment;
-mod switch;
 #[cfg(test)]
 mod tests;
 
@@ -12,14 +11,13 @@ use std::path::PathBuf;
 use clap::parser::ValueSource;
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::cluster::{Exclusions, is_dns_subdomain};
+use crate::cluster::Exclusions;
 use crate::host::Root;
 use crate::observe::LogFormat;
 use crate::settings::{self, Loader};
 use crate::status::Output;
+use crate::syntax::{Switch, is_dns_subdomain};
 use crate::{guard, taint};
-
-pub use switch::Switch;
 
 /// Caps a terminating pod's grace period when its node runs short of memory or disk, and removes
 /// the node's startup taint once that protection works.

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use crate::cli::Switch;
-use crate::settings::parse_duration;
+use crate::syntax::{Switch, parse_duration};
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "guard")]

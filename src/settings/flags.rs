@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use http::Uri;
 
 use super::config::{Config, Origin};
+use super::quoted;
 use super::syntax::{self, Pairs, Table};
-use super::{parse_quantity, quoted};
+use crate::syntax::parse_quantity;
 
 #[derive(Clone, Debug, clap::Args)]
 #[group(id = "settings")]

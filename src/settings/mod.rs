@@ -7,12 +7,10 @@ mod config;
 mod configz;
 mod discovery;
 mod document;
-mod duration;
 mod files;
 mod flags;
 mod loader;
 mod process;
-mod quantity;
 mod syntax;
 #[cfg(test)]
 mod tests;
@@ -21,10 +19,8 @@ mod thresholds;
 use std::fmt;
 use std::path::PathBuf;
 
-pub use duration::parse_duration;
 pub use flags::Flags;
 pub use loader::Loader;
-pub use quantity::parse_quantity;
 
 use crate::policy::Threshold;
 

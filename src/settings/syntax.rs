@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use super::{parse_duration, parse_quantity, quoted};
+use super::quoted;
 use crate::policy::{Amount, Signal};
+use crate::syntax::{parse_duration, parse_quantity};
 
 /// Signal names and their values, not yet checked.
 pub type Pairs = Vec<(String, String)>;

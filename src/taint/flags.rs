@@ -2,12 +2,10 @@
 
 use std::time::Duration;
 
-use clap::ArgAction;
-
 use super::gate::Gate;
 use super::own::{NO_SCHEDULE, OwnTaint};
 use crate::cluster::Taint;
-use crate::settings::parse_duration;
+use crate::syntax::{Switch, parse_duration};
 
 /// The cluster autoscaler treats this prefix as a startup taint without being told.
 const DEFAULT_TAINT: &str = "startup-taint.cluster-autoscaler.kubernetes.io/gracecap";
@@ -47,8 +45,7 @@ pub struct Flags {
     pub(super) on_taint_timeout: OnTimeout,
 
     /// Put the taint back, as NoSchedule, when a gate that was open stays shut
-    #[arg(long, env = "GRACECAP_RESTORE_TAINT", value_name = "BOOL", action = ArgAction::Set)]
-    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(long, env = "GRACECAP_RESTORE_TAINT", switch = false)]
     pub(super) restore_taint: bool,
 
     /// How long a gate must stay shut before --restore-taint acts
@@ -58,8 +55,7 @@ pub struct Flags {
 
     /// Gracefully delete a pod of this node that has outstayed its toleration of a NoExecute
     /// taint by 30 s, because the taint-eviction controller missed it
-    #[arg(long, env = "GRACECAP_TAINT_EVICTION_BACKSTOP", value_name = "BOOL", action = ArgAction::Set)]
-    #[arg(num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true")]
+    #[arg(long, env = "GRACECAP_TAINT_EVICTION_BACKSTOP", switch = false)]
     pub(super) taint_eviction_backstop: bool,
 }
 

@@ -3,9 +3,8 @@
 use std::fmt;
 use std::str::FromStr;
 
-use crate::cluster::{
-    CsiNode, Node, Pods, Seen, is_dns_label, is_dns_subdomain, is_qualified_name,
-};
+use crate::cluster::{CsiNode, Node, Pods, Seen};
+use crate::syntax::{is_dns_label, is_dns_subdomain, is_qualified_name};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Gate {

@@ -2,7 +2,8 @@
 
 use std::str::FromStr;
 
-use crate::cluster::{Taint, is_qualified_name};
+use crate::cluster::Taint;
+use crate::syntax::is_qualified_name;
 
 pub const NO_SCHEDULE: &str = "NoSchedule";
 pub const PREFER_NO_SCHEDULE: &str = "PreferNoSchedule";

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::settings::parse_quantity;
+use crate::syntax::parse_quantity;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -5,8 +5,9 @@ use proptest::test_runner::RngSeed;
 
 use crate::policy::Amount;
 use crate::settings::config::{Config, Origin};
+use crate::settings::document;
 use crate::settings::syntax::{self, Table};
-use crate::settings::{document, parse_duration, parse_quantity};
+use crate::syntax::{parse_duration, parse_quantity};
 
 const UNITS: [(&str, u128); 13] = [
     ("", 1),
