@@ -2,6 +2,7 @@
 
 mod cli;
 mod cluster;
+mod eviction;
 mod guard;
 mod host;
 mod observe;

@@ -10,7 +10,7 @@ use super::file::{Error, OrGone, name_of, subdirectories};
 use super::overlay::Overlay;
 use super::walk::{Tally, walk};
 use super::{PodCgroup, Root};
-use crate::policy::{Filesystem, Reading};
+use crate::eviction::{Filesystem, Reading};
 
 /// Tried in order when neither a flag nor the agent's own root filesystem shows the runtime's.
 const USUAL_RUNTIME_ROOTS: [&str; 5] = [

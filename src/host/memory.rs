@@ -5,7 +5,7 @@ use std::path::Path;
 use super::cgroup::{Hierarchy, Version};
 use super::file::{Error, Text};
 use super::{Kubepods, PodCgroup, Root};
-use crate::policy::Reading;
+use crate::eviction::Reading;
 
 /// Cgroup v1 shows "no limit" as a number just under 2^63.
 const NO_LIMIT: u64 = 1 << 62;

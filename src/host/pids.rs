@@ -3,7 +3,7 @@
 use super::cgroup::Version;
 use super::file::{Error, Text};
 use super::{PodCgroup, Root};
-use crate::policy::Reading;
+use crate::eviction::Reading;
 
 /// `pid.available`.
 pub fn available_pids(root: &Root) -> Result<Reading, Error> {

@@ -1,9 +1,8 @@
 //! Which thresholds are met, since when, and when each rule may act on them.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::{Resource, Rule, Rules, Signal, Threshold};
+use super::{Reading, Readings, Resource, Rule, Rules, Signal, Threshold};
 
 /// The kubelet's sampling period: a shorter rise above a soft threshold may never reach it.
 const SOFT_TIMER_LINGER: Duration = Duration::from_secs(10);
@@ -12,15 +11,6 @@ const HARD_MEMORY_PROOF: Duration = Duration::from_secs(2);
 /// How far ahead of the kubelet Protect acts: long enough for the resource to come back.
 const MEMORY_LEAD: Duration = Duration::from_secs(3);
 const DISK_LEAD: Duration = Duration::from_secs(15);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Reading {
-    pub available: u64,
-    pub capacity: u64,
-}
-
-/// A missing signal is unknown, and meets no threshold.
-pub type Readings = BTreeMap<Signal, Reading>;
 
 /// A threshold that is met.
 #[derive(Clone, Copy, Debug, PartialEq)]

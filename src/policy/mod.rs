@@ -10,12 +10,10 @@ mod rank;
 mod release;
 mod rules;
 mod sentence;
-mod signal;
 #[cfg(test)]
 mod tests;
-mod threshold;
 
-pub use alarm::{Alarm, Reading, Readings};
+pub use alarm::Alarm;
 pub use choose::{Mercy, Verdict, choose};
 pub use engine::Policy;
 pub use pod::{Deletion, Immunity, Life, Overrun, Pod, Usage};
@@ -23,5 +21,5 @@ pub use race::{lost_races, protect_can_win};
 pub use rank::rank;
 pub use rules::{Rule, Rules};
 pub use sentence::{Action, Cause, Step};
-pub use signal::{Filesystem, Resource, Signal};
-pub use threshold::{Amount, Threshold};
+
+pub use crate::eviction::{Amount, Filesystem, Reading, Readings, Resource, Signal, Threshold};

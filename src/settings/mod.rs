@@ -22,7 +22,7 @@ use std::path::PathBuf;
 pub use flags::Flags;
 pub use loader::Loader;
 
-use crate::policy::Threshold;
+use crate::eviction::Threshold;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {

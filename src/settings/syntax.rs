@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::quoted;
-use crate::policy::{Amount, Signal};
+use crate::eviction::{Amount, Signal};
 use crate::syntax::{parse_duration, parse_quantity};
 
 /// Signal names and their values, not yet checked.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::config::{Config, Origin};
 use super::syntax::{Table, parse_grace_period, parse_level, parse_minimum_reclaim, parse_signal};
 use super::{Error, Flags, Settings, Source, quoted};
-use crate::policy::{Amount, Filesystem, Signal, Threshold};
+use crate::eviction::{Amount, Filesystem, Signal, Threshold};
 
 /// The settings in force, given what the kubelet has and the agent's own flags.
 pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Settings, Error> {

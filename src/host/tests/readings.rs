@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::*;
-use crate::policy::{Filesystem, Reading};
+use crate::eviction::{Filesystem, Reading};
 
 #[test]
 fn the_working_set_follows_each_cgroup_version() {

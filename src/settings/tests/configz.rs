@@ -9,7 +9,7 @@ use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, 
 use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::host::{Host, KUBELET_PID, assert_names, find, summary};
-use crate::policy::Signal;
+use crate::eviction::Signal;
 use crate::settings::{Loader, Settings, Source};
 
 const ANSWER: &str = r#"{"kubeletconfig": {"evictionHard": {"memory.available": "7"}}}"#;

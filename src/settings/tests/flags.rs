@@ -1,5 +1,5 @@
 use super::host::{DEFAULTS, Host, KUBEADM_FILE, assert_names, find, flags, summary};
-use crate::policy::{Amount, Signal};
+use crate::eviction::{Amount, Signal};
 use crate::settings::Source;
 
 fn host_with_soft_thresholds() -> Host {

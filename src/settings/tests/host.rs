@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use clap::Parser;
 use tempfile::TempDir;
 
+use crate::eviction::{Amount, Signal, Threshold};
 use crate::host::Root;
-use crate::policy::{Amount, Signal, Threshold};
 use crate::settings::{Error, Flags, Loader, Settings};
 
 pub const KUBEADM_FILE: &str = "/var/lib/kubelet/config.yaml";

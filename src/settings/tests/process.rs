@@ -1,5 +1,5 @@
 use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, find, summary};
-use crate::policy::Signal;
+use crate::eviction::Signal;
 use crate::settings::Source;
 
 const ALWAYS_MET: &str = "--eviction-hard=memory.available<1Ei";

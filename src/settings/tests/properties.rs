@@ -3,7 +3,7 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::policy::Amount;
+use crate::eviction::Amount;
 use crate::settings::config::{Config, Origin};
 use crate::settings::document;
 use crate::settings::syntax::{self, Table};
