@@ -13,8 +13,8 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::cluster::Exclusions;
 use crate::host::Root;
+use crate::kubelet::{self, Loader};
 use crate::observe::LogFormat;
-use crate::settings::{self, Loader};
 use crate::status::Output;
 use crate::syntax::{Switch, is_dns_subdomain};
 use crate::{guard, taint};
@@ -87,7 +87,7 @@ pub struct NodeArgs {
     pub listen: SocketAddr,
 
     #[command(flatten)]
-    settings: settings::Flags,
+    settings: kubelet::Flags,
 
     #[command(flatten)]
     pub guard: guard::Flags,
@@ -120,7 +120,7 @@ impl Command {
 }
 
 impl NodeArgs {
-    pub fn load_settings(&self) -> Result<Loader, settings::Error> {
+    pub fn load_settings(&self) -> Result<Loader, kubelet::Error> {
         Loader::load(self.settings.clone(), Root::new(self.guard.host_root.clone()))
     }
 

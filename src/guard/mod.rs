@@ -26,8 +26,8 @@ pub use sensors::{KILL_PATH, MEMORY};
 pub use state::{Guard, Snapshot};
 
 use crate::cluster::Pod;
+use crate::kubelet::Settings;
 use crate::policy::Action;
-use crate::settings::Settings;
 
 pub enum Input {
     Pod(Arc<Pod>),

@@ -13,8 +13,8 @@ use super::survey::{self, Finding, Order, Spaces};
 use super::{Flags, Input, Notice, rules};
 use crate::cluster;
 use crate::host::{PodCgroup, PodFiles, Root};
+use crate::kubelet::Settings;
 use crate::policy::{Pod, Policy, Resource, Step, Threshold};
-use crate::settings::Settings;
 
 const SELF_CHECK_RETRY: Duration = Duration::from_secs(1);
 

@@ -13,8 +13,8 @@ use tokio::sync::{Mutex, oneshot, watch};
 
 use crate::cluster::{Cluster, Events, Exclusions, Node, Pods, Seen};
 use crate::guard::{self, Guard, Input, Snapshot};
+use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
-use crate::settings::Loader;
 use announce::Announcer;
 use metrics::Gauges;
 

@@ -7,8 +7,8 @@ use tokio::sync::watch;
 
 use crate::cluster::{Cluster, Node, Seen};
 use crate::guard::Input;
+use crate::kubelet::{Loader, Settings};
 use crate::observe::Health;
-use crate::settings::{Loader, Settings};
 use crate::status::Quantity;
 
 const PERIOD: Duration = Duration::from_secs(60);

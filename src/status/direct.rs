@@ -9,8 +9,8 @@ use super::Report;
 use crate::cli::RunArgs;
 use crate::cluster::{self, Cluster, Node, Pods};
 use crate::guard::{self, Guard, Input};
+use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
-use crate::settings::Loader;
 use crate::taint;
 
 const CLUSTER_TIMEOUT: Duration = Duration::from_secs(5);

@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::eviction::{Amount, Signal, Threshold};
 use crate::host::Root;
-use crate::settings::{Error, Flags, Loader, Settings};
+use crate::kubelet::{Error, Flags, Loader, Settings};
 
 pub const KUBEADM_FILE: &str = "/var/lib/kubelet/config.yaml";
 pub const KUBELET_PID: u32 = 700;

@@ -1,6 +1,6 @@
 use super::host::{DEFAULTS, Host, KUBEADM_FILE, assert_names, find, flags, summary};
 use crate::eviction::{Amount, Signal};
-use crate::settings::Source;
+use crate::kubelet::Source;
 
 fn host_with_soft_thresholds() -> Host {
     let host = Host::new();

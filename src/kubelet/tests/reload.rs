@@ -1,5 +1,5 @@
 use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, assert_names, summary};
-use crate::settings::Source;
+use crate::kubelet::Source;
 
 #[tokio::test]
 async fn a_changed_flag_is_picked_up_and_a_stopped_kubelet_changes_nothing() {

@@ -1,7 +1,7 @@
 use std::fs;
 
 use super::host::{DEFAULTS, Host, KUBELET_PID, fixture, summary};
-use crate::settings::Source::{self, CommandLine, GuessedFile};
+use crate::kubelet::Source::{self, CommandLine, GuessedFile};
 
 const EKS: &str = "memory.available<104857600 nodefs.available<10% nodefs.inodesFree<5%";
 

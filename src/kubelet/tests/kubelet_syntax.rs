@@ -3,7 +3,7 @@
 use std::fs;
 
 use super::host::{Host, fixture, summary};
-use crate::settings::Source;
+use crate::kubelet::Source;
 
 #[test]
 fn every_edge_case_has_the_kubelets_answer() {

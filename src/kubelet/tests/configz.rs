@@ -10,7 +10,7 @@ use rustls::{ServerConfig, ServerConnection, StreamOwned};
 
 use super::host::{Host, KUBELET_PID, assert_names, find, summary};
 use crate::eviction::Signal;
-use crate::settings::{Loader, Settings, Source};
+use crate::kubelet::{Loader, Settings, Source};
 
 const ANSWER: &str = r#"{"kubeletconfig": {"evictionHard": {"memory.available": "7"}}}"#;
 const KUBELET_CRT: &str = "/var/lib/kubelet/pki/kubelet.crt";

@@ -1,6 +1,6 @@
 use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, find, summary};
 use crate::eviction::Signal;
-use crate::settings::Source;
+use crate::kubelet::Source;
 
 const ALWAYS_MET: &str = "--eviction-hard=memory.available<1Ei";
 

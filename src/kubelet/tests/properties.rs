@@ -4,9 +4,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
 use crate::eviction::Amount;
-use crate::settings::config::{Config, Origin};
-use crate::settings::document;
-use crate::settings::syntax::{self, Table};
+use crate::kubelet::config::{Config, Origin};
+use crate::kubelet::document;
+use crate::kubelet::syntax::{self, Table};
 use crate::syntax::{parse_duration, parse_quantity};
 
 const UNITS: [(&str, u128); 13] = [

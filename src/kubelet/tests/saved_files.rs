@@ -1,8 +1,8 @@
 use std::fs;
 
 use super::host::{Host, assert_names, fixture, summary};
-use crate::settings::document::{MAX_BYTES, MAX_DEPTH};
-use crate::settings::files::MAX_DROP_INS;
+use crate::kubelet::document::{MAX_BYTES, MAX_DEPTH};
+use crate::kubelet::files::MAX_DROP_INS;
 
 const FLAG: &str = "--kubelet-config=/etc/mine";
 const EXPECTED: &str = "memory.available<1000000000@90s nodefs.available<10% pid.available<2000";
