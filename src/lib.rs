@@ -1,5 +1,6 @@
 //! A Kubernetes node agent that caps grace periods under pressure and removes its startup taint.
 
+mod backstop;
 mod cli;
 mod cluster;
 mod eviction;
@@ -10,9 +11,9 @@ mod observe;
 mod policy;
 mod pressure;
 mod run;
+mod startup_taint;
 mod status;
 mod syntax;
-mod taint;
 
 use std::error::Error;
 use std::io::Write;

@@ -7,11 +7,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tracing_appender::non_blocking::ErrorCounter;
 
+use crate::backstop::Backstop;
 use crate::cli::{NodeArgs, RunArgs};
 use crate::cluster::{self, Cluster, Events, Node, Seen};
 use crate::observe::{Health, Log, Metrics, Pages, Server};
 use crate::status::Report;
-use crate::{pressure, taint};
+use crate::{pressure, startup_taint};
 
 /// How long an exit waits for Events that are not written yet.
 const LAST_EVENTS: Duration = Duration::from_secs(2);
@@ -60,11 +61,17 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     }
     let pods = match &pressure {
         Some(pressure) => pressure.pods.clone(),
-        None if args.taint.needs_pods() => cluster.watch_pods(exclusions, drop),
+        None if args.taint.needs_pods() || args.backstop.taint_eviction_backstop => {
+            cluster.watch_pods(exclusions, drop)
+        }
         None => watch::channel(None).1,
     };
-    let sources = taint::Sources { node, pods };
-    let taint = taint::start(args.taint, dry_run, &cluster, &events, &metrics, sources);
+    let backstop = Backstop::new(&cluster, &events, &metrics, node.clone(), pods.clone(), dry_run);
+    if args.backstop.taint_eviction_backstop {
+        tokio::spawn(backstop.run());
+    }
+    let sources = startup_taint::Sources { node, pods };
+    let taint = startup_taint::start(args.taint, &cluster, &events, &metrics, sources);
     health.started();
 
     let dropped_lines = log.dropped_lines();
@@ -95,7 +102,7 @@ struct AgentPages {
     metrics: Metrics,
     dropped_lines: ErrorCounter,
     pressure: Option<pressure::Job>,
-    taint: watch::Receiver<taint::Status>,
+    taint: watch::Receiver<startup_taint::Status>,
 }
 
 impl Pages for AgentPages {

@@ -17,7 +17,7 @@ use crate::kubelet::{self, Loader};
 use crate::observe::LogFormat;
 use crate::status::Output;
 use crate::syntax::{Switch, is_dns_subdomain};
-use crate::{guard, taint};
+use crate::{backstop, guard, startup_taint};
 
 /// Caps a terminating pod's grace period when its node runs short of memory or disk, and removes
 /// the node's startup taint once that protection works.
@@ -53,7 +53,10 @@ pub struct RunArgs {
     pub node: NodeArgs,
 
     #[command(flatten, next_help_heading = "Startup taint")]
-    pub taint: taint::Flags,
+    pub taint: startup_taint::Flags,
+
+    #[command(flatten)]
+    pub backstop: backstop::Flags,
 }
 
 #[derive(Debug, Args)]

@@ -11,7 +11,7 @@ use crate::cluster::{self, Cluster, Node, Pods};
 use crate::guard::{self, Guard, Input};
 use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
-use crate::taint;
+use crate::startup_taint;
 
 const CLUSTER_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -19,7 +19,7 @@ struct Answers {
     cluster: Cluster,
     node: Node,
     pods: Pods,
-    taint: taint::Status,
+    taint: startup_taint::Status,
 }
 
 /// Works without a cluster, and then says that it knows no pods.
@@ -49,7 +49,7 @@ async fn ask_cluster(args: &RunArgs) -> Result<Answers, Box<dyn Error>> {
         true => cluster.list_pods(&args.node.exclusions).await?,
         false => Pods::new(),
     };
-    let taint = taint::look(&args.taint, &cluster, &node, &pods).await?;
+    let taint = startup_taint::look(&args.taint, &cluster, &node, &pods).await?;
     Ok(Answers { cluster, node, pods, taint })
 }
 

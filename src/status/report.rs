@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::forecast::{Fate, Forecaster};
 use crate::guard::Snapshot;
 use crate::policy::{self, Signal, lost_races, rank};
-use crate::taint;
+use crate::startup_taint;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -21,7 +21,7 @@ pub struct Report {
     pub ranking: Vec<Ranked>,
     pub candidates: Vec<Candidate>,
     /// `None` without a cluster.
-    pub taint: Option<taint::Status>,
+    pub taint: Option<startup_taint::Status>,
     pub warnings: Vec<String>,
 }
 

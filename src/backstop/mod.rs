@@ -1,5 +1,6 @@
 //! `--taint-eviction-backstop`: deletes the pods that the taint-eviction controller has missed.
 
+mod flags;
 mod timers;
 
 use std::collections::BTreeSet;
@@ -9,10 +10,12 @@ use std::time::Instant;
 use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch;
 
-use super::Sources;
 use crate::cluster::{ApiError, Backoff, Cluster, Event, Events, Node, Pod, Severity, Subject};
 use crate::cluster::{Deleted, Pods, Seen};
+use crate::observe::Metrics;
 use timers::{MARGIN, Timers};
+
+pub use flags::Flags;
 
 const WARNING: &str = "backstop";
 
@@ -34,17 +37,19 @@ impl Backstop {
     pub fn new(
         cluster: &Cluster,
         events: &Events,
-        deletes: Counter,
-        sources: &Sources,
+        metrics: &Metrics,
+        node: watch::Receiver<Seen<Node>>,
+        pods: watch::Receiver<Option<Pods>>,
         dry_run: bool,
     ) -> Self {
+        let help = "Pods deleted because the taint-eviction controller missed them";
         Self {
             cluster: cluster.clone(),
             events: events.clone(),
-            deletes,
+            deletes: metrics.register("backstop_deletes", help, Counter::default()),
             dry_run,
-            watched_node: sources.node.clone(),
-            pods: sources.pods.clone(),
+            watched_node: node,
+            pods,
             node: None,
             timers: Timers::default(),
             done: BTreeSet::new(),

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::cluster::Taint;
-use crate::taint::own::EFFECTS;
+use crate::startup_taint::own::EFFECTS;
 
 const SETTLE: Duration = Duration::from_secs(3);
 const RESTORE_AFTER: Duration = Duration::from_secs(5);

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use k8s_openapi::api::core::v1::Toleration;
 
 use crate::cluster::{Node, Taint};
-use crate::taint::own::NO_EXECUTE;
 
+const NO_EXECUTE: &str = "NoExecute";
 /// The controller's head start.
 pub const MARGIN: Duration = Duration::from_secs(30);
 /// The most that the controller's own durations can hold, about 292 years.

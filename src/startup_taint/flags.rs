@@ -52,11 +52,6 @@ pub struct Flags {
     #[arg(long, env = "GRACECAP_RESTORE_TAINT_AFTER", value_name = "DURATION")]
     #[arg(default_value = "30s", value_parser = parse_duration)]
     pub(super) restore_taint_after: Duration,
-
-    /// Gracefully delete a pod of this node that has outstayed its toleration of a NoExecute
-    /// taint by 30 s, because the taint-eviction controller missed it
-    #[arg(long, env = "GRACECAP_TAINT_EVICTION_BACKSTOP", switch = false)]
-    pub(super) taint_eviction_backstop: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -81,10 +76,9 @@ impl Flags {
         Ok(())
     }
 
-    /// Whether a gate or the backstop needs this node's pods.
+    /// Whether a gate needs this node's pods.
     pub fn needs_pods(&self) -> bool {
-        self.taint_eviction_backstop
-            || self.gates.iter().any(|g| matches!(g, Gate::DaemonSet { .. }))
+        self.gates.iter().any(|g| matches!(g, Gate::DaemonSet { .. }))
     }
 
     pub(super) fn needs_csi_node(&self) -> bool {

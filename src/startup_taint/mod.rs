@@ -1,6 +1,5 @@
-//! The startup taint, removed whenever the agent is ready and its gates are open; and the backstop.
+//! The startup taint, removed whenever the agent is ready and its gates are open.
 
-mod backstop;
 mod flags;
 mod gate;
 mod job;
@@ -13,12 +12,10 @@ mod writer;
 
 use std::time::Instant;
 
-use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch;
 
 use crate::cluster::{ApiError, Change, Cluster, CsiNode, Events, Freshness, Node, Pods, Seen};
 use crate::observe::{Metrics, Report};
-use backstop::Backstop;
 use gate::Facts;
 use job::Job;
 use planner::{Blocker, Planner};
@@ -57,16 +54,10 @@ pub async fn look(
 /// Starts the job, and returns its status as it changes.
 pub fn start(
     flags: Flags,
-    dry_run: bool,
     cluster: &Cluster,
     events: &Events,
     metrics: &Metrics,
     sources: Sources,
 ) -> watch::Receiver<Status> {
-    let help = "Pods deleted because the taint-eviction controller missed them";
-    let deletes = metrics.register("backstop_deletes", help, Counter::default());
-    if flags.taint_eviction_backstop {
-        tokio::spawn(Backstop::new(cluster, events, deletes, &sources, dry_run).run());
-    }
     Job::start(flags, cluster, events, metrics, sources)
 }
