@@ -1,15 +1,13 @@
 //! A Kubernetes node agent that caps grace periods under pressure and removes its startup taint.
 
 mod backstop;
+mod capping;
 mod cli;
 mod cluster;
 mod eviction;
-mod guard;
 mod host;
 mod kubelet;
 mod observe;
-mod policy;
-mod pressure;
 mod run;
 mod startup_taint;
 mod status;

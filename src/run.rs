@@ -12,7 +12,7 @@ use crate::cli::{NodeArgs, RunArgs};
 use crate::cluster::{self, Cluster, Events, Node, Seen};
 use crate::observe::{Health, Log, Metrics, Pages, Server};
 use crate::status::Report;
-use crate::{pressure, startup_taint};
+use crate::{capping, startup_taint};
 
 /// How long an exit waits for Events that are not written yet.
 const LAST_EVENTS: Duration = Duration::from_secs(2);
@@ -45,7 +45,7 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     let dry_run = guard.dry_run;
     let pressure = loader
         .map(|it| {
-            pressure::Job::start(
+            capping::Job::start(
                 guard,
                 it,
                 exclusions.clone(),
@@ -101,7 +101,7 @@ struct AgentPages {
     cluster: Cluster,
     metrics: Metrics,
     dropped_lines: ErrorCounter,
-    pressure: Option<pressure::Job>,
+    pressure: Option<capping::Job>,
     taint: watch::Receiver<startup_taint::Status>,
 }
 

@@ -17,7 +17,7 @@ use crate::kubelet::{self, Loader};
 use crate::observe::LogFormat;
 use crate::status::Output;
 use crate::syntax::{Switch, is_dns_subdomain};
-use crate::{backstop, guard, startup_taint};
+use crate::{backstop, capping, startup_taint};
 
 /// Caps a terminating pod's grace period when its node runs short of memory or disk, and removes
 /// the node's startup taint once that protection works.
@@ -93,7 +93,7 @@ pub struct NodeArgs {
     settings: kubelet::Flags,
 
     #[command(flatten)]
-    pub guard: guard::Flags,
+    pub guard: capping::Flags,
 
     #[command(flatten)]
     pub exclusions: Exclusions,

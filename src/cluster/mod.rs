@@ -14,7 +14,6 @@ mod list;
 mod node;
 pub mod pod;
 mod pods;
-mod record;
 mod transport;
 mod watch;
 

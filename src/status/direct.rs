@@ -6,9 +6,10 @@ use std::time::Duration;
 use tokio::time::timeout;
 
 use super::Report;
+use crate::capping;
+use crate::capping::killer::{Guard, Input};
 use crate::cli::RunArgs;
 use crate::cluster::{self, Cluster, Node, Pods};
-use crate::guard::{self, Guard, Input};
 use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
 use crate::startup_taint;
@@ -54,7 +55,7 @@ async fn ask_cluster(args: &RunArgs) -> Result<Answers, Box<dyn Error>> {
 }
 
 async fn look_at_pressure(
-    flags: guard::Flags,
+    flags: capping::Flags,
     mut loader: Loader,
     answers: Option<&Answers>,
 ) -> Report {

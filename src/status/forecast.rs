@@ -5,9 +5,11 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::words::{explain, title};
-use crate::guard::Snapshot;
-use crate::policy::{Alarm, Cause, Immunity, Life, Mercy, Pod, Resource, Verdict, choose, rank};
+use crate::capping::killer::Snapshot;
+use crate::capping::policy::{
+    Alarm, Cause, Immunity, Life, Mercy, Pod, Resource, Verdict, choose, rank,
+};
+use crate::capping::report::{explain, title};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

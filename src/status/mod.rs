@@ -5,8 +5,6 @@ mod direct;
 mod forecast;
 mod report;
 mod table;
-mod words;
 
 pub use command::{Output, run};
 pub use report::Report;
-pub use words::{Quantity, explain};

@@ -3,8 +3,8 @@
 use serde::{Deserialize, Serialize};
 
 use super::forecast::{Fate, Forecaster};
-use crate::guard::Snapshot;
-use crate::policy::{self, Signal, lost_races, rank};
+use crate::capping::killer::Snapshot;
+use crate::capping::policy::{self, Signal, lost_races, rank};
 use crate::startup_taint;
 
 #[derive(Debug, Default, Serialize, Deserialize)]

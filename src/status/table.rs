@@ -4,9 +4,9 @@ use std::fmt;
 
 use super::forecast::Fate;
 use super::report::{Candidate, Report, SignalState};
-use super::words::Quantity;
+use crate::capping::policy::Signal;
+use crate::capping::report::Quantity;
 use crate::observe::OneLine;
-use crate::policy::Signal;
 
 const SIGNALS: [&str; 7] =
     ["SIGNAL", "AVAILABLE", "THRESHOLD", "LEVEL", "HEADROOM", "MET", "SOURCE"];

@@ -1,8 +1,8 @@
 //! From a step of the policy to signals.
 
+use crate::capping::policy::Step;
 use crate::cluster::Pod;
 use crate::host::{self, ContainerCgroup, PodCgroup, Root};
-use crate::policy::Step;
 
 /// Tries every container, and returns the first failure.
 pub fn enforce(step: Step, pod: &Pod, cgroup: &PodCgroup, root: &Root) -> Result<(), host::Error> {

@@ -4,10 +4,10 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::*;
-use crate::guard::census::Census;
-use crate::guard::survey::{Spaces, Surveyor, Walked};
+use crate::capping::killer::census::Census;
+use crate::capping::killer::survey::{Spaces, Surveyor, Walked};
+use crate::capping::policy::{Filesystem, Resource, Signal};
 use crate::host::{Disks, PodDisk, PodFiles, Tally};
-use crate::policy::{Filesystem, Resource, Signal};
 
 #[test]
 fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::survey::Walked;
+use crate::capping::policy::{self, Life};
 use crate::cluster::Pod;
-use crate::policy::{self, Life};
 
 /// How long a removed pod without processes is kept, so that what it gives back is accounted for.
 const LINGER: Duration = Duration::from_secs(10);

@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use tokio::sync::watch;
 
+use super::report::Quantity;
+use crate::capping::killer::Input;
 use crate::cluster::{Cluster, Node, Seen};
-use crate::guard::Input;
 use crate::kubelet::{Loader, Settings};
 use crate::observe::Health;
-use crate::status::Quantity;
 
 const PERIOD: Duration = Duration::from_secs(60);
 /// How long the first reload waits for the Node, which has the kubelet's address.
@@ -42,7 +42,7 @@ pub async fn follow(
 fn announce(settings: &Settings, health: &Health) {
     let each = settings.thresholds.iter().map(|(threshold, _)| {
         let level = match threshold.level {
-            crate::policy::Amount::Fraction(share) => format!("{:.1}%", share * 100.0),
+            crate::capping::policy::Amount::Fraction(share) => format!("{:.1}%", share * 100.0),
             level => Quantity::of(threshold.signal, level.of(0)).to_string(),
         };
         match threshold.grace_period.as_secs_f64() {

@@ -8,10 +8,10 @@ use clap::Parser;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::capping::policy::Step;
 use crate::cli::NodeArgs;
 use crate::cluster::pod::tests::{container, pod_from};
 use crate::host::tests::{NO_SUCH_PID, Tree};
-use crate::policy::Step;
 use crate::status::Report;
 
 const MI: u64 = 1 << 20;

@@ -6,8 +6,8 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant};
 use std::{io, thread};
 
+use crate::capping::policy::Filesystem;
 use crate::host::{Disks, Layers, PodDisk, PodFiles, Root, Space};
-use crate::policy::Filesystem;
 
 /// Between two readings of free space: with pods to walk, and without.
 const BUSY_PERIOD: Duration = Duration::from_secs(1);
@@ -66,7 +66,7 @@ impl Spaces {
 
     #[cfg(test)]
     pub fn on_devices(devices: [u64; 3]) -> Self {
-        let bytes = crate::policy::Reading { available: 0, capacity: 0 };
+        let bytes = crate::capping::policy::Reading { available: 0, capacity: 0 };
         let spaces = devices.map(|device| Ok(Space { device, bytes, inodes: None }));
         Self { read_at: None, each: Filesystem::ALL.into_iter().zip(spaces).collect() }
     }

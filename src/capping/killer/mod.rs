@@ -3,7 +3,6 @@
 
 mod census;
 mod enforce;
-mod flags;
 mod limits;
 mod roster;
 mod rules;
@@ -21,13 +20,13 @@ use std::{io, thread};
 use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
-pub use flags::Flags;
 pub use sensors::{KILL_PATH, MEMORY};
 pub use state::{Guard, Snapshot};
 
+use super::Flags;
+use crate::capping::policy::Action;
 use crate::cluster::Pod;
 use crate::kubelet::Settings;
-use crate::policy::Action;
 
 pub enum Input {
     Pod(Arc<Pod>),

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Flags;
 use super::survey::Spaces;
+use crate::capping::policy::{Filesystem, Rules, Signal, Threshold};
 use crate::kubelet::Settings;
-use crate::policy::{Filesystem, Rules, Signal, Threshold};
 
 /// Every threshold in force, each with where it came from.
 pub fn thresholds(settings: &Settings, spaces: &Spaces) -> Vec<(Threshold, String)> {

@@ -1,8 +1,10 @@
 //! The pressure job: connects the guard to the cluster, the settings, the log and the metrics.
 
-mod announce;
-mod metrics;
+mod flags;
+pub mod killer;
+pub mod policy;
 mod reload;
+pub mod report;
 
 use std::error::Error;
 use std::sync::mpsc;
@@ -12,11 +14,12 @@ use tokio::sync::mpsc::unbounded_channel;
 use tokio::sync::{Mutex, oneshot, watch};
 
 use crate::cluster::{Cluster, Events, Exclusions, Node, Pods, Seen};
-use crate::guard::{self, Guard, Input, Snapshot};
 use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
-use announce::Announcer;
-use metrics::Gauges;
+use killer::{Guard, Input, Snapshot};
+use report::{Announcer, Gauges};
+
+pub use flags::Flags;
 
 /// How long a page waits for the guard.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(5);
@@ -32,7 +35,7 @@ pub struct Job {
 
 impl Job {
     pub fn start(
-        flags: guard::Flags,
+        flags: Flags,
         loader: Loader,
         exclusions: Exclusions,
         cluster: &Cluster,
@@ -46,13 +49,13 @@ impl Job {
             health
                 .warn("locked-memory", format_args!("cannot lock the program ({cause}), {effect}"));
         }
-        health.require(guard::MEMORY, "not read yet");
-        health.require(guard::KILL_PATH, "not checked yet");
+        health.require(killer::MEMORY, "not read yet");
+        health.require(killer::KILL_PATH, "not checked yet");
 
         let (notices, inbox) = unbounded_channel();
         let guard = Guard::new(flags, loader.settings().clone());
         let beating = health.clone();
-        let guard = guard::spawn(guard, notices, move || beating.beat())?;
+        let guard = killer::spawn(guard, notices, move || beating.beat())?;
         let to_guard = guard.clone();
         let pods = cluster.watch_pods(exclusions, move |pod| drop(to_guard.send(Input::Pod(pod))));
         require_pods(&health, pods.clone());

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::limits::overrun;
 use super::roster::Entry;
 use super::survey::Spaces;
+use crate::capping::policy::{Deletion, Filesystem, Immunity, Life, Pod, Resource, Usage};
 use crate::cluster;
 use crate::host::{PodCgroup, PodDisk};
-use crate::policy::{Deletion, Filesystem, Immunity, Life, Pod, Resource, Usage};
 
 pub struct Census<'a> {
     /// `None` if the cgroup tree cannot be read.

@@ -1,8 +1,8 @@
 //! The storage limits for which the kubelet evicts a pod, pressure or not.
 
+use crate::capping::policy::Overrun;
 use crate::cluster::Pod;
 use crate::host::PodDisk;
-use crate::policy::Overrun;
 
 /// The first limit passed, in the kubelet's order. `node_device` is that of nodefs.
 pub fn overrun(pod: &Pod, disk: &PodDisk, node_device: Option<u64>) -> Option<Overrun> {

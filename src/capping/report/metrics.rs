@@ -5,10 +5,10 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 
-use crate::guard::Snapshot;
+use crate::capping::killer::Snapshot;
+use crate::capping::policy::{Cause, Life, Resource, Rule, Signal, protect_can_win};
 use crate::kubelet::Source;
 use crate::observe::{Labels, Metrics};
-use crate::policy::{Cause, Life, Resource, Rule, Signal, protect_can_win};
 
 /// The `signal` of the rules that need no pressure.
 const NO_SIGNAL: &str = "none";

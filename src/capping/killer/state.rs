@@ -11,10 +11,10 @@ use super::roster::Roster;
 use super::sensors::Sensors;
 use super::survey::{self, Finding, Order, Spaces};
 use super::{Flags, Input, Notice, rules};
+use crate::capping::policy::{Pod, Policy, Resource, Step, Threshold};
 use crate::cluster;
 use crate::host::{PodCgroup, PodFiles, Root};
 use crate::kubelet::Settings;
-use crate::policy::{Pod, Policy, Resource, Step, Threshold};
 
 const SELF_CHECK_RETRY: Duration = Duration::from_secs(1);
 

@@ -5,12 +5,12 @@ use std::time::Instant;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 
+use super::explain;
 use super::metrics::Counters;
+use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
+use crate::capping::policy::{Action, Step};
 use crate::cluster::{Cluster, Event, Events, Pod, Pods, Severity, Subject};
-use crate::guard::{KILL_PATH, MEMORY, Notice};
 use crate::observe::Metrics;
-use crate::policy::{Action, Step};
-use crate::status::explain;
 
 pub struct Announcer {
     cluster: Cluster,

@@ -5,8 +5,8 @@ use std::fmt::Display;
 use std::time::Instant;
 
 use super::survey::Spaces;
+use crate::capping::policy::{Filesystem, Reading, Readings, Signal};
 use crate::host::{self, Kubepods, Meminfo, PodCgroup, Root};
-use crate::policy::{Filesystem, Reading, Readings, Signal};
 
 /// The two parts without which the agent is not ready.
 pub const MEMORY: &str = "memory";

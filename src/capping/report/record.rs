@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use tokio::sync::watch;
 
-use super::{Backoff, Cluster, Deleted, Deletion, Pods};
+use crate::cluster::{Backoff, Cluster, Deleted, Deletion, Pods};
 
 const WARNING: &str = "delete pods";
 

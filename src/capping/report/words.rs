@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::policy::{Cause, Rule, Signal};
+use crate::capping::policy::{Cause, Rule, Signal};
 
 /// Bytes in the kubelet's binary units, or a plain count.
 pub struct Quantity {
@@ -33,7 +33,7 @@ impl fmt::Display for Quantity {
     }
 }
 
-pub(super) fn title(rule: Rule) -> &'static str {
+pub fn title(rule: Rule) -> &'static str {
     match rule {
         Rule::Unblock => "Unblock",
         Rule::Protect => "Protect",
