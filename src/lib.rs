@@ -5,6 +5,7 @@ mod capping;
 mod cli;
 mod cluster;
 mod eviction;
+mod flags;
 mod host;
 mod kubelet;
 mod observe;

@@ -8,8 +8,8 @@ use tokio::sync::watch;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::backstop::Backstop;
-use crate::cli::{NodeArgs, RunArgs};
 use crate::cluster::{self, Cluster, Events, Node, Seen};
+use crate::flags::{NodeArgs, RunArgs};
 use crate::observe::{Health, Log, Metrics, Pages, Server};
 use crate::status::Report;
 use crate::{capping, startup_taint};

@@ -13,9 +13,23 @@ use tokio::time::timeout;
 
 use super::Report;
 use super::direct::look_directly;
-use crate::cli::StatusArgs;
+use crate::flags::RunArgs;
 
 const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+pub struct StatusArgs {
+    /// The form of the output
+    #[arg(short, long, env = "GRACECAP_OUTPUT", value_name = "FORMAT", default_value = "table")]
+    pub output: Output,
+
+    #[command(flatten)]
+    pub agent: RunArgs,
+
+    /// The command line has flags that a running agent's answer would ignore.
+    #[arg(skip)]
+    pub describes_the_node: bool,
+}
 
 #[derive(Clone, Copy, Debug, clap::ValueEnum)]
 pub enum Output {

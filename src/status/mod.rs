@@ -6,5 +6,5 @@ mod forecast;
 mod report;
 mod table;
 
-pub use command::{Output, run};
+pub use command::{StatusArgs, run};
 pub use report::Report;

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::capping::policy::Step;
-use crate::cli::NodeArgs;
 use crate::cluster::pod::tests::{container, pod_from};
+use crate::flags::NodeArgs;
 use crate::host::tests::{NO_SUCH_PID, Tree};
 use crate::status::Report;
 
