@@ -16,7 +16,7 @@ use tokio::sync::{Mutex, oneshot, watch};
 use crate::cluster::{Cluster, Events, Exclusions, Node, Pods, Seen};
 use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
-use killer::{Guard, Input, Snapshot};
+use killer::{Input, Killer, Snapshot};
 use report::{Announcer, Gauges};
 
 pub use flags::Flags;
@@ -53,7 +53,7 @@ impl Job {
         health.require(killer::KILL_PATH, "not checked yet");
 
         let (notices, inbox) = unbounded_channel();
-        let guard = Guard::new(flags, loader.settings().clone());
+        let guard = Killer::new(flags, loader.settings().clone());
         let beating = health.clone();
         let guard = killer::spawn(guard, notices, move || beating.beat())?;
         let to_guard = guard.clone();

@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::Report;
 use crate::capping;
-use crate::capping::killer::{Guard, Input};
+use crate::capping::killer::{Input, Killer};
 use crate::cluster::{self, Cluster, Node, Pods};
 use crate::flags::RunArgs;
 use crate::kubelet::Loader;
@@ -61,7 +61,7 @@ async fn look_at_pressure(
 ) -> Report {
     let kubelet =
         answers.map(|it| (it.cluster.config(), it.cluster.node_name(), it.node.kubelet_address));
-    let mut guard = Guard::new(flags, loader.reload(kubelet).await.clone());
+    let mut guard = Killer::new(flags, loader.reload(kubelet).await.clone());
     if let Some(Answers { node, pods, .. }) = answers {
         guard.take(Input::KubeletVersion(node.kubelet_version.clone()));
         pods.values().for_each(|pod| guard.take(Input::Pod(pod.clone())));

@@ -7,13 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{
-    Alarm, Cause, Immunity, Life, Mercy, Pod, Resource, Verdict, choose, rank,
+    CapReason, Exemption, Liveness, MeasuredPod, Resource, Shortage, SpareReason, Verdict, choose,
+    rank,
 };
 use crate::capping::report::{explain, title};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Fate {
+pub enum PodVerdict {
     Capped,
     WillBeCapped,
     Spared,
@@ -22,15 +23,15 @@ pub enum Fate {
 }
 
 pub struct Forecast {
-    pub fate: Fate,
+    pub verdict: PodVerdict,
     pub reason: String,
     pub deadline: Option<Instant>,
 }
 
 pub struct Forecaster<'a> {
     snapshot: &'a Snapshot,
-    /// By UID: what each alarm means for the pod, in the order in which they are answered.
-    verdicts: HashMap<&'a str, Vec<(&'a Alarm, Verdict)>>,
+    /// By UID: what each shortage means for the pod, in the order in which they are answered.
+    verdicts: HashMap<&'a str, Vec<(&'a Shortage, Verdict)>>,
     /// By UID: what the first byte of a memory shortfall would mean.
     if_short: HashMap<&'a str, Verdict>,
 }
@@ -39,9 +40,9 @@ impl<'a> Forecaster<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let Snapshot { policy, pods, at, .. } = snapshot;
         let mut verdicts = HashMap::<_, Vec<_>>::new();
-        for alarm in policy.alarms() {
-            for (pod, verdict) in policy.judge(alarm, pods, *at) {
-                verdicts.entry(pod.uid.as_str()).or_default().push((alarm, verdict));
+        for shortage in policy.shortages() {
+            for (pod, verdict) in policy.judge(shortage, pods, *at) {
+                verdicts.entry(pod.uid.as_str()).or_default().push((shortage, verdict));
             }
         }
         let ranking = rank(pods, Resource::Memory);
@@ -50,47 +51,51 @@ impl<'a> Forecaster<'a> {
         Self { snapshot, verdicts, if_short }
     }
 
-    pub fn forecast(&self, pod: &Pod) -> Forecast {
+    pub fn forecast(&self, pod: &MeasuredPod) -> Forecast {
         let Snapshot { policy, at, .. } = self.snapshot;
-        let plain = |fate, reason: &str| Forecast { fate, reason: reason.into(), deadline: None };
-        let timed = |fate, cause: &Cause, deadline| Forecast {
-            fate,
+        let plain =
+            |verdict, reason: &str| Forecast { verdict, reason: reason.into(), deadline: None };
+        let timed = |verdict, cause: &CapReason, deadline| Forecast {
+            verdict,
             reason: explain(cause),
             deadline: Some(deadline),
         };
-        if pod.life != Life::Running {
-            return plain(Fate::Exited, "it has no processes");
+        if pod.life != Liveness::Running {
+            return plain(PodVerdict::Exited, "it has no processes");
         }
-        if pod.immunity == Some(Immunity::Excluded) {
-            return plain(Fate::Exempt, "it matches --exclude-namespace or --exclude-selector");
+        if pod.exemption == Some(Exemption::Excluded) {
+            return plain(
+                PodVerdict::Exempt,
+                "it matches --exclude-namespace or --exclude-selector",
+            );
         }
         if pod.is_exempt() {
-            return plain(Fate::Exempt, "it is static, system-critical or the agent itself");
+            return plain(PodVerdict::Exempt, "it is static, system-critical or the agent itself");
         }
-        if let Some((deadline, cause)) = policy.sentence(&pod.uid) {
-            return timed(Fate::Capped, cause, deadline);
+        if let Some((deadline, cause)) = policy.victim(&pod.uid) {
+            return timed(PodVerdict::Capped, cause, deadline);
         }
         let verdicts = self.verdicts.get(pod.uid.as_str()).map_or(&[][..], Vec::as_slice);
-        let by_pressure = verdicts.iter().filter_map(|(alarm, verdict)| {
+        let by_pressure = verdicts.iter().filter_map(|(shortage, verdict)| {
             let Verdict::Take(rule) = *verdict else { return None };
-            let deadline = policy.deadline(pod, rule, alarm, alarm.due_at(rule).max(*at));
-            let usage = pod.holds(alarm.resource())?;
-            Some((deadline, Cause::Pressure { rule, alarm: **alarm, usage }))
+            let deadline = policy.deadline(pod, rule, shortage, shortage.due_at(rule).max(*at));
+            let usage = pod.holds(shortage.resource())?;
+            Some((deadline, CapReason::Pressure { rule, shortage: **shortage, usage }))
         });
         let coming = policy.without_pressure(pod, *at).into_iter().chain(by_pressure);
         if let Some((deadline, cause)) = coming.min_by_key(|(deadline, _)| *deadline) {
-            return timed(Fate::WillBeCapped, &cause, deadline.max(*at));
+            return timed(PodVerdict::WillBeCapped, &cause, deadline.max(*at));
         }
         let reason = match (verdicts.first(), self.if_short.get(pod.uid.as_str())) {
-            (Some((alarm, verdict)), _) => {
-                format!("{}: {}", alarm.threshold.signal, self.say(verdict))
+            (Some((shortage, verdict)), _) => {
+                format!("{}: {}", shortage.threshold.signal, self.say(verdict))
             }
             (None, Some(verdict)) => {
                 format!("no pressure; if memory ran short, {}", self.say(verdict))
             }
             (None, None) => "no pressure".into(),
         };
-        plain(Fate::Spared, &reason)
+        plain(PodVerdict::Spared, &reason)
     }
 
     fn say(&self, verdict: &Verdict) -> String {
@@ -98,14 +103,16 @@ impl<'a> Forecaster<'a> {
             |uid: &String| self.snapshot.objects.get(uid).map_or(uid.clone(), |it| it.path());
         match verdict {
             Verdict::Take(rule) => format!("{} would take it", title(*rule)),
-            Verdict::Spare(Mercy::UsageUnknown) => "its usage is unknown".into(),
-            Verdict::Spare(Mercy::Awaiting(uid)) => {
+            Verdict::Spare(SpareReason::UsageUnknown) => "its usage is unknown".into(),
+            Verdict::Spare(SpareReason::Awaiting(uid)) => {
                 format!("{} is still being measured", name(uid))
             }
-            Verdict::Spare(Mercy::CausedBy(uid)) => format!("{} is the real cause", name(uid)),
-            Verdict::Spare(Mercy::NotNeeded) => "other pods cover the shortfall".into(),
-            Verdict::Spare(Mercy::Negligible) => "it holds under 5% of the shortfall".into(),
-            Verdict::Spare(Mercy::ProtectOff) => {
+            Verdict::Spare(SpareReason::CausedBy(uid)) => {
+                format!("{} is the real cause", name(uid))
+            }
+            Verdict::Spare(SpareReason::NotNeeded) => "other pods cover the shortfall".into(),
+            Verdict::Spare(SpareReason::Negligible) => "it holds under 5% of the shortfall".into(),
+            Verdict::Spare(SpareReason::ProtectOff) => {
                 "a healthy pod ranks ahead, and Protect is off".into()
             }
         }

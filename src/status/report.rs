@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::forecast::{Fate, Forecaster};
+use super::forecast::{Forecaster, PodVerdict};
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{self, Signal, lost_races, rank};
 use crate::startup_taint;
@@ -73,7 +73,7 @@ pub struct Candidate {
     pub rank: Option<usize>,
     pub memory_bytes: Option<u64>,
     pub disk_bytes: Option<u64>,
-    pub verdict: Fate,
+    pub verdict: PodVerdict,
     pub reason: String,
     pub deadline_in_seconds: Option<u64>,
 }
@@ -82,7 +82,7 @@ impl Report {
     /// The pressure job's part; the caller knows the rest.
     pub fn of(snapshot: &Snapshot) -> Self {
         let Snapshot { policy, settings, pods, objects, at, .. } = snapshot;
-        let ranked_by = policy.alarms().first().map_or(Signal::Memory, |it| it.threshold.signal);
+        let ranked_by = policy.shortages().first().map_or(Signal::Memory, |it| it.threshold.signal);
         let resource = ranked_by.resource();
         let ranking = rank(pods, resource).into_iter().filter_map(|pod| {
             let object = objects.get(&pod.uid)?;
@@ -98,8 +98,8 @@ impl Report {
         let ranking: Vec<_> = ranking.collect();
 
         let forecaster = Forecaster::new(snapshot);
-        let lingers = |pod: &policy::Pod| {
-            pod.deletion.is_some_and(|it| it.removed) && pod.life != policy::Life::Running
+        let lingers = |pod: &policy::MeasuredPod| {
+            pod.deletion.is_some_and(|it| it.removed) && pod.life != policy::Liveness::Running
         };
         let terminating = pods.iter().filter(|pod| pod.deletion.is_some() && !lingers(pod));
         let candidates = terminating.filter_map(|pod| {
@@ -112,7 +112,7 @@ impl Report {
                 rank: ranking.iter().position(|ranked| ranked.uid == pod.uid).map(|it| it + 1),
                 memory_bytes: pod.holds(policy::Resource::Memory),
                 disk_bytes: snapshot.disk_bytes.get(&pod.uid).copied(),
-                verdict: forecast.fate,
+                verdict: forecast.verdict,
                 reason: forecast.reason,
                 deadline_in_seconds: time_left.map(|left| left.as_secs_f64().round() as u64),
             })

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::forecast::Fate;
+use super::forecast::PodVerdict;
 use super::report::{Candidate, Report, SignalState};
 use crate::capping::policy::Signal;
 use crate::capping::report::Quantity;
@@ -81,11 +81,11 @@ fn pod_row(pod: &Candidate) -> [String; 6] {
         |amount: Option<u64>| amount.map_or("unknown".into(), |it| Quantity::bytes(it).to_string());
     let seconds = pod.deadline_in_seconds.unwrap_or_default();
     let verdict = match pod.verdict {
-        Fate::Capped => format!("capped, ends in {seconds} s"),
-        Fate::WillBeCapped => format!("will be capped, to end in {seconds} s"),
-        Fate::Spared => "spared".into(),
-        Fate::Exempt => "exempt".into(),
-        Fate::Exited => "exited".into(),
+        PodVerdict::Capped => format!("capped, ends in {seconds} s"),
+        PodVerdict::WillBeCapped => format!("will be capped, to end in {seconds} s"),
+        PodVerdict::Spared => "spared".into(),
+        PodVerdict::Exempt => "exempt".into(),
+        PodVerdict::Exited => "exited".into(),
     };
     let rank = pod.rank.map_or("-".into(), |rank| rank.to_string());
     let name = format!("{}/{}", pod.namespace, pod.name);

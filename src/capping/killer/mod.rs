@@ -1,16 +1,16 @@
 //! The thread that measures, decides and kills. It hears from the rest of the agent and answers
 //! through channels alone, so nothing that the rest waits for can hold up a kill.
 
-mod census;
+mod disk_watch;
 mod enforce;
 mod limits;
-mod roster;
+mod measure;
 mod rules;
 mod sensors;
 mod state;
-mod survey;
 #[cfg(test)]
 mod tests;
+mod tracked;
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -21,7 +21,7 @@ use tokio::sync::mpsc::UnboundedSender;
 use tokio::sync::oneshot;
 
 pub use sensors::{KILL_PATH, MEMORY};
-pub use state::{Guard, Snapshot};
+pub use state::{Killer, Snapshot};
 
 use super::Flags;
 use crate::capping::policy::Action;
@@ -33,7 +33,7 @@ pub enum Input {
     Settings(Settings),
     /// The kubelet's version string, on which one formula depends.
     KubeletVersion(String),
-    Disk(survey::Finding),
+    Disk(disk_watch::DiskUpdate),
     /// Asks for the state, with the healthy pods measured too if `every_pod` is set.
     Look {
         every_pod: bool,
@@ -50,13 +50,13 @@ pub enum Notice {
 
 /// Runs `guard` until the process ends. `heartbeat` is called on each turn, and must not block.
 pub fn spawn(
-    mut guard: Guard,
+    mut guard: Killer,
     notices: UnboundedSender<Notice>,
     heartbeat: impl Fn() + Send + 'static,
 ) -> io::Result<mpsc::Sender<Input>> {
     let (inputs, inbox) = mpsc::channel();
     let findings = inputs.clone();
-    let orders = survey::spawn(move |finding| drop(findings.send(Input::Disk(finding))))?;
+    let orders = disk_watch::spawn(move |finding| drop(findings.send(Input::Disk(finding))))?;
     thread::Builder::new().name("guard".into()).spawn(move || {
         loop {
             heartbeat();

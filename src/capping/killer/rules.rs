@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Flags;
-use super::survey::Spaces;
+use super::disk_watch::Spaces;
 use crate::capping::policy::{Filesystem, Rules, Signal, Threshold};
 use crate::kubelet::Settings;
 

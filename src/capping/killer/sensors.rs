@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::time::Instant;
 
-use super::survey::Spaces;
+use super::disk_watch::Spaces;
 use crate::capping::policy::{Filesystem, Reading, Readings, Signal};
 use crate::host::{self, Kubepods, Meminfo, PodCgroup, Root};
 

@@ -5,13 +5,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::census::Census;
+use super::disk_watch::{self, DiskPlan, DiskUpdate, Spaces};
 use super::enforce::enforce;
-use super::roster::Roster;
+use super::measure::Measurer;
 use super::sensors::Sensors;
-use super::survey::{self, Finding, Order, Spaces};
+use super::tracked::TrackedPods;
 use super::{Flags, Input, Notice, rules};
-use crate::capping::policy::{Pod, Policy, Resource, Step, Threshold};
+use crate::capping::policy::{MeasuredPod, Policy, Resource, Step, Threshold};
 use crate::cluster;
 use crate::host::{PodCgroup, PodFiles, Root};
 use crate::kubelet::Settings;
@@ -20,17 +20,17 @@ const SELF_CHECK_RETRY: Duration = Duration::from_secs(1);
 
 type Cgroups = Option<HashMap<String, PodCgroup>>;
 
-pub struct Guard {
+pub struct Killer {
     flags: Flags,
     settings: Settings,
     policy: Policy,
     sensors: Sensors,
-    roster: Roster,
+    tracked: TrackedPods,
     spaces: Spaces,
     /// A deleted pod has changed since the last decision.
     has_news: bool,
     to_walk: Vec<PodFiles>,
-    sent_order: Option<Order>,
+    sent_order: Option<DiskPlan>,
 }
 
 /// A copy of all that the guard knows, to be explained on another thread.
@@ -39,7 +39,7 @@ pub struct Snapshot {
     pub policy: Policy,
     pub settings: Settings,
     pub thresholds: Vec<(Threshold, String)>,
-    pub pods: Vec<Pod>,
+    pub pods: Vec<MeasuredPod>,
     /// By UID, for each of `pods`.
     pub objects: BTreeMap<String, Arc<cluster::Pod>>,
     pub disk_bytes: BTreeMap<String, u64>,
@@ -47,13 +47,13 @@ pub struct Snapshot {
     pub problems: Vec<String>,
 }
 
-impl Guard {
+impl Killer {
     pub fn new(flags: Flags, settings: Settings) -> Self {
         let spaces = Spaces::default();
         Self {
             policy: Policy::new(rules::rules(&flags, &settings, &spaces)),
             sensors: Sensors::new(Root::new(flags.host_root.clone())),
-            roster: Roster::default(),
+            tracked: TrackedPods::default(),
             has_news: false,
             to_walk: Vec::new(),
             sent_order: None,
@@ -67,20 +67,20 @@ impl Guard {
         match input {
             Input::Pod(pod) => {
                 self.has_news |= pod.deletion.is_some();
-                self.roster.apply(pod);
+                self.tracked.apply(pod);
             }
             Input::Settings(settings) => {
                 self.settings = settings;
                 self.renew_rules();
             }
             Input::KubeletVersion(version) => self.sensors.set_kubelet_version(&version),
-            Input::Disk(Finding { spaces, pod }) => {
+            Input::Disk(DiskUpdate { spaces, pod }) => {
                 if spaces.read_at > self.spaces.read_at {
                     self.spaces = spaces;
                     self.renew_rules();
                 }
                 if let Some((uid, walked)) = pod {
-                    self.roster.record_walk(&uid, walked);
+                    self.tracked.record_walk(&uid, walked);
                 }
             }
             Input::Look { every_pod, answer } => drop(answer.send(self.snapshot(every_pod))),
@@ -105,7 +105,7 @@ impl Guard {
         if self.sensors.kill_path_works { wake } else { wake.min(now + SELF_CHECK_RETRY) }
     }
 
-    pub(super) fn changed_order(&mut self) -> Option<Order> {
+    pub(super) fn changed_order(&mut self) -> Option<DiskPlan> {
         let order = Some(self.order());
         (order != self.sent_order).then(|| self.sent_order.insert(self.order()).clone())
     }
@@ -115,7 +115,7 @@ impl Guard {
         self.sensors.check_kill_path();
         // The first round finds out whether disk is short, and so whose files the second walks.
         for _ in 0..2 {
-            survey::once(&self.order()).into_iter().for_each(|it| self.take(Input::Disk(it)));
+            disk_watch::once(&self.order()).into_iter().for_each(|it| self.take(Input::Disk(it)));
             self.observe();
             let cgroups = self.sensors.pod_cgroups();
             self.plan_walks(&cgroups);
@@ -133,18 +133,18 @@ impl Guard {
 
     fn decide(&mut self) -> Vec<Notice> {
         let cgroups = self.sensors.pod_cgroups();
-        let every_pod = !self.policy.alarms().is_empty() && self.roster.has_deleted();
+        let every_pod = !self.policy.shortages().is_empty() && self.tracked.has_deleted();
         let pods = self.measure(&cgroups, every_pod);
         // The node is read after the pods, so that memory which a pod gives back in between is
         // counted twice rather than not at all.
         let now = self.observe();
-        if !every_pod && !self.policy.alarms().is_empty() && self.roster.has_deleted() {
+        if !every_pod && !self.policy.shortages().is_empty() && self.tracked.has_deleted() {
             // Pressure began during the measuring, which left out the healthy pods.
             return self.decide();
         }
         let mut notices = Vec::new();
         for action in self.policy.decide(&pods, now) {
-            let Some(entry) = self.roster.get(&action.uid) else { continue };
+            let Some(entry) = self.tracked.get(&action.uid) else { continue };
             if let Step::Terminate | Step::Kill { .. } = action.step {
                 let cgroup = cgroups.as_ref().and_then(|cgroups| cgroups.get(&action.uid));
                 let Some(cgroup) = cgroup else { continue };
@@ -156,29 +156,30 @@ impl Guard {
             notices.push(Notice::Step(entry.pod.clone(), action, Instant::now()));
         }
         for pod in &pods {
-            self.roster.retire(pod, self.policy.sentence(&pod.uid).is_some(), now);
+            self.tracked.retire(pod, self.policy.victim(&pod.uid).is_some(), now);
         }
         self.plan_walks(&cgroups);
         notices
     }
 
-    fn measure(&self, cgroups: &Cgroups, every_pod: bool) -> Vec<Pod> {
-        let census = Census {
+    fn measure(&self, cgroups: &Cgroups, every_pod: bool) -> Vec<MeasuredPod> {
+        let measurer = Measurer {
             cgroups: cgroups.as_ref(),
             spaces: &self.spaces,
             own_pod: self.sensors.own_pod.as_deref(),
             enforces_storage_limits: self.settings.enforces_storage_limits,
-            counts_pids: self.policy.alarms().iter().any(|it| it.resource() == Resource::Pids),
+            counts_pids: self.policy.shortages().iter().any(|it| it.resource() == Resource::Pids),
             now: Instant::now(),
         };
-        let wanted = self.roster.entries().filter(|it| every_pod || it.pod.deletion.is_some());
-        wanted.map(|entry| census.measure(entry)).collect()
+        let wanted = self.tracked.entries().filter(|it| every_pod || it.pod.deletion.is_some());
+        wanted.map(|entry| measurer.measure(entry)).collect()
     }
 
     fn plan_walks(&mut self, cgroups: &Cgroups) {
-        let disk_is_short = self.policy.alarms().iter().any(|alarm| alarm.resource().is_disk());
-        let every_pod = disk_is_short && self.roster.has_deleted();
-        let wanted = || self.roster.entries().filter(|it| every_pod || it.pod.deletion.is_some());
+        let disk_is_short =
+            self.policy.shortages().iter().any(|shortage| shortage.resource().is_disk());
+        let every_pod = disk_is_short && self.tracked.has_deleted();
+        let wanted = || self.tracked.entries().filter(|it| every_pod || it.pod.deletion.is_some());
         let failure = wanted().find_map(|entry| entry.walked.as_ref()?.disk.as_ref().err());
         self.sensors.problems.note("pod-disk-usage", failure.map_or(Ok(()), Err));
         self.to_walk = wanted()
@@ -191,12 +192,12 @@ impl Guard {
             .collect();
     }
 
-    fn order(&self) -> Order {
+    fn order(&self) -> DiskPlan {
         let (flags, settings) = (&self.flags, &self.settings);
         let choose = |flag: &Option<PathBuf>, kubelets: &Option<PathBuf>, usual: &str| {
             flag.clone().or_else(|| kubelets.clone()).unwrap_or_else(|| usual.into())
         };
-        Order {
+        DiskPlan {
             root: self.sensors.root.clone(),
             kubelet_dir: choose(
                 &flags.kubelet_root_dir,
@@ -217,13 +218,13 @@ impl Guard {
         let cgroups = self.sensors.pod_cgroups();
         let pods = self.measure(&cgroups, every_pod);
         let at = self.observe();
-        let entries = || pods.iter().filter_map(|pod| self.roster.get(&pod.uid));
+        let entries = || pods.iter().filter_map(|pod| self.tracked.get(&pod.uid));
         let disk_bytes = entries().filter_map(|entry| {
             let disk = entry.walked.as_ref().filter(|it| at < it.good_until)?.disk.as_ref().ok()?;
             Some((entry.pod.uid.clone(), disk.parts().map(|part| part.bytes).sum()))
         });
         // A static pod's cgroup is named for its config hash.
-        let known: HashSet<_> = (self.roster.entries().map(|entry| &entry.pod))
+        let known: HashSet<_> = (self.tracked.entries().map(|entry| &entry.pod))
             .map(|pod| pod.mirror_of.as_ref().unwrap_or(&pod.uid))
             .collect();
         Snapshot {

@@ -3,12 +3,13 @@
 use std::collections::{HashMap, HashSet};
 use std::time::Instant;
 
-use super::alarm::Alarms;
 use super::choose::choose;
-use super::release::Holdings;
-use super::sentence::Sentence;
+use super::release::Release;
+use super::shortage::Shortages;
+use super::victim::Victim;
 use super::{
-    Action, Alarm, Cause, Life, Mercy, Pod, Readings, Rule, Rules, Step, Verdict, pace, rank,
+    Action, CapReason, Liveness, MeasuredPod, Readings, Rule, Rules, Shortage, SpareReason, Step,
+    Verdict, pace, rank,
 };
 
 /// Call [`observe`](Self::observe) at each wake-up, and [`decide`](Self::decide) when
@@ -18,9 +19,9 @@ use super::{
 pub struct Policy {
     rules: Rules,
     readings: Readings,
-    alarms: Alarms,
-    holdings: HashMap<String, Holdings>,
-    sentences: HashMap<String, Sentence>,
+    shortages: Shortages,
+    releases: HashMap<String, Release>,
+    victims: HashMap<String, Victim>,
     /// The time of the last decision, if it had a deleted pod to watch.
     watching_since: Option<Instant>,
     has_candidate: bool,
@@ -31,9 +32,9 @@ impl Policy {
         Self {
             rules,
             readings: Readings::new(),
-            alarms: Alarms::default(),
-            holdings: HashMap::new(),
-            sentences: HashMap::new(),
+            shortages: Shortages::default(),
+            releases: HashMap::new(),
+            victims: HashMap::new(),
             watching_since: None,
             has_candidate: false,
         }
@@ -52,18 +53,18 @@ impl Policy {
         &self.readings
     }
 
-    pub fn alarms(&self) -> &[Alarm] {
-        self.alarms.met()
+    pub fn shortages(&self) -> &[Shortage] {
+        self.shortages.met()
     }
 
-    pub fn sentence(&self, uid: &str) -> Option<(Instant, &Cause)> {
-        self.sentences.get(uid).map(|sentence| (sentence.deadline, &sentence.cause))
+    pub fn victim(&self, uid: &str) -> Option<(Instant, &CapReason)> {
+        self.victims.get(uid).map(|victim| (victim.deadline, &victim.cause))
     }
 
     pub fn observe(&mut self, readings: Readings, now: Instant) {
-        self.alarms.observe(&self.rules, &readings, now);
+        self.shortages.observe(&self.rules, &readings, now);
         self.readings = readings;
-        self.holdings.values_mut().for_each(|holdings| holdings.forget_recovered(&self.alarms));
+        self.releases.values_mut().for_each(|releases| releases.forget_recovered(&self.shortages));
     }
 
     pub fn wants_pods(&self, now: Instant) -> bool {
@@ -77,18 +78,18 @@ impl Policy {
 
     fn next_decision(&self) -> Option<Instant> {
         let last = self.watching_since?;
-        let dying = self.sentences.values().any(Sentence::is_dying);
+        let dying = self.victims.values().any(Victim::is_dying);
         let routine =
-            last + pace::decision_interval(self.alarms(), self.has_candidate, dying, last);
-        let timers = self.alarms().iter();
+            last + pace::decision_interval(self.shortages(), self.has_candidate, dying, last);
+        let timers = self.shortages().iter();
         let timers = timers.flat_map(|it| [it.due_at(Rule::Protect), it.due_at(Rule::Unblock)]);
-        let deadlines = self.sentences.values().map(|sentence| sentence.deadline);
+        let deadlines = self.victims.values().map(|victim| victim.deadline);
         Some(timers.chain(deadlines).filter(|at| *at > last).fold(routine, Instant::min))
     }
 
-    /// `pods` has every deleted pod and, while an alarm is met, all the others too. Whatever is
+    /// `pods` has every deleted pod and, while a shortage is met, all the others too. Whatever is
     /// known of a pod that is not among them is forgotten.
-    pub fn decide(&mut self, pods: &[Pod], now: Instant) -> Vec<Action> {
+    pub fn decide(&mut self, pods: &[MeasuredPod], now: Instant) -> Vec<Action> {
         self.take_stock(pods, now);
         let mut actions = Vec::new();
         for pod in pods.iter().filter(|pod| pod.is_candidate()) {
@@ -96,72 +97,86 @@ impl Policy {
                 actions.extend(self.cap(pod, now, cause));
             }
         }
-        for alarm in self.alarms().to_vec() {
-            for (pod, verdict) in self.judge(&alarm, pods, now) {
+        for shortage in self.shortages().to_vec() {
+            for (pod, verdict) in self.judge(&shortage, pods, now) {
                 if let Verdict::Take(rule) = verdict
-                    && alarm.due_at(rule) <= now
+                    && shortage.due_at(rule) <= now
                 {
-                    let usage = pod.holds(alarm.resource()).unwrap_or_default();
-                    let deadline = self.deadline(pod, rule, &alarm, now);
-                    actions.extend(self.cap(pod, deadline, Cause::Pressure { rule, alarm, usage }));
+                    let usage = pod.holds(shortage.resource()).unwrap_or_default();
+                    let deadline = self.deadline(pod, rule, &shortage, now);
+                    actions.extend(self.cap(
+                        pod,
+                        deadline,
+                        CapReason::Pressure { rule, shortage, usage },
+                    ));
                 }
             }
         }
         for pod in pods.iter().filter(|_| !self.rules.dry_run) {
-            if let Some(sentence) = self.sentences.get_mut(&pod.uid) {
-                let steps = sentence.advance(pod, &self.alarms, now);
-                actions.extend(steps.into_iter().map(|step| sentence.action(pod, step)));
+            if let Some(victim) = self.victims.get_mut(&pod.uid) {
+                let steps = victim.advance(pod, &self.shortages, now);
+                actions.extend(steps.into_iter().map(|step| victim.action(pod, step)));
             }
         }
         actions
     }
 
     /// When and why a candidate ends even if the node is short of nothing.
-    pub fn without_pressure(&self, pod: &Pod, now: Instant) -> Option<(Instant, Cause)> {
-        let over_limit = pod.over_limit.clone().map(|overrun| (now, Cause::Limit(overrun)));
+    pub fn without_pressure(
+        &self,
+        pod: &MeasuredPod,
+        now: Instant,
+    ) -> Option<(Instant, CapReason)> {
+        let over_limit = pod.over_limit.clone().map(|overrun| (now, CapReason::Limit(overrun)));
         let overdue_at = pod.deletion?.shortened_to.filter(|_| self.rules.enforce_overdue);
-        over_limit.or(overdue_at.map(|at| (at, Cause::Overdue)))
+        over_limit.or(overdue_at.map(|at| (at, CapReason::Overdue)))
     }
 
-    /// What `alarm` means for each candidate that it has not dealt with, once it is due.
+    /// What `shortage` means for each candidate that it has not dealt with, once it is due.
     pub fn judge<'a>(
         &self,
-        alarm: &Alarm,
-        pods: &'a [Pod],
+        shortage: &Shortage,
+        pods: &'a [MeasuredPod],
         now: Instant,
-    ) -> Vec<(&'a Pod, Verdict)> {
-        let resource = alarm.resource();
+    ) -> Vec<(&'a MeasuredPod, Verdict)> {
+        let resource = shortage.resource();
         // A hard threshold cannot wait for a soft deadline.
-        let deadline = |pod: &Pod| {
-            let deadline = self.sentences.get(&pod.uid)?.deadline;
+        let deadline = |pod: &MeasuredPod| {
+            let deadline = self.victims.get(&pod.uid)?.deadline;
             // A dry run's victim lives on. Counting it as ever about to go keeps the run from
             // naming a second victim that a real one would not have needed.
             let deadline = if self.rules.dry_run { deadline.max(now) } else { deadline };
-            (deadline <= now || !alarm.threshold.is_hard()).then_some(deadline)
+            (deadline <= now || !shortage.threshold.is_hard()).then_some(deadline)
         };
-        let shortfall = pods.iter().fold(alarm.shortfall(), |left, pod| {
-            let Some(holdings) = self.holdings.get(&pod.uid) else { return left };
-            left.saturating_sub(holdings.about_to_release(pod, deadline(pod), resource, now))
+        let shortfall = pods.iter().fold(shortage.shortfall(), |left, pod| {
+            let Some(releases) = self.releases.get(&pod.uid) else { return left };
+            left.saturating_sub(releases.about_to_release(pod, deadline(pod), resource, now))
         });
         let ranking = rank(pods.iter().filter(|pod| deadline(pod).is_none()), resource);
         let mut verdicts = choose(&ranking, resource, shortfall, self.rules.protect);
 
         let unmeasured = ranking.iter().find(|pod| {
-            pod.life == Life::Running
+            pod.life == Liveness::Running
                 && pod.holds(resource).is_none()
-                && !self.holdings.get(&pod.uid).is_some_and(|it| it.is_unmeasurable(resource, now))
+                && !self.releases.get(&pod.uid).is_some_and(|it| it.is_unmeasurable(resource, now))
         });
         if let Some(unmeasured) = unmeasured {
             for (_, verdict) in verdicts.iter_mut().filter(|it| matches!(it.1, Verdict::Take(_))) {
-                *verdict = Verdict::Spare(Mercy::Awaiting(unmeasured.uid.clone()));
+                *verdict = Verdict::Spare(SpareReason::Awaiting(unmeasured.uid.clone()));
             }
         }
         verdicts
     }
 
     /// The deadline that `pod` gets if `rule` takes it at `now`.
-    pub fn deadline(&self, pod: &Pod, rule: Rule, alarm: &Alarm, now: Instant) -> Instant {
-        let cap = self.rules.cap.filter(|_| !alarm.threshold.is_hard());
+    pub fn deadline(
+        &self,
+        pod: &MeasuredPod,
+        rule: Rule,
+        shortage: &Shortage,
+        now: Instant,
+    ) -> Instant {
+        let cap = self.rules.cap.filter(|_| !shortage.threshold.is_hard());
         match (cap, pod.deletion) {
             (None, _) => now,
             (Some(cap), Some(deletion)) if rule == Rule::Protect => {
@@ -172,35 +187,35 @@ impl Policy {
     }
 
     /// Brings what is remembered of the pods up to date, and decides nothing.
-    pub fn take_stock(&mut self, pods: &[Pod], now: Instant) {
+    pub fn take_stock(&mut self, pods: &[MeasuredPod], now: Instant) {
         let present: HashSet<_> = pods.iter().map(|pod| pod.uid.as_str()).collect();
-        self.holdings.retain(|uid, _| present.contains(uid.as_str()));
-        self.sentences.retain(|uid, _| present.contains(uid.as_str()));
+        self.releases.retain(|uid, _| present.contains(uid.as_str()));
+        self.victims.retain(|uid, _| present.contains(uid.as_str()));
         for pod in pods {
-            if pod.life == Life::Running && !self.holdings.contains_key(&pod.uid) {
-                self.holdings.insert(pod.uid.clone(), Holdings::default());
+            if pod.life == Liveness::Running && !self.releases.contains_key(&pod.uid) {
+                self.releases.insert(pod.uid.clone(), Release::default());
             }
-            if let Some(holdings) = self.holdings.get_mut(&pod.uid) {
-                holdings.note(pod, &self.alarms, now);
+            if let Some(releases) = self.releases.get_mut(&pod.uid) {
+                releases.note(pod, &self.shortages, now);
             }
         }
         self.watching_since = pods.iter().any(|pod| pod.deletion.is_some()).then_some(now);
-        self.has_candidate = pods.iter().any(Pod::is_candidate);
+        self.has_candidate = pods.iter().any(MeasuredPod::is_candidate);
     }
 
     /// The only place that sets a deadline, and it only ever moves one earlier.
-    fn cap(&mut self, pod: &Pod, deadline: Instant, cause: Cause) -> Option<Action> {
-        if self.sentences.get(&pod.uid).is_some_and(|sentence| sentence.deadline <= deadline) {
+    fn cap(&mut self, pod: &MeasuredPod, deadline: Instant, cause: CapReason) -> Option<Action> {
+        if self.victims.get(&pod.uid).is_some_and(|victim| victim.deadline <= deadline) {
             return None;
         }
-        let sentence = Sentence::new(deadline, cause);
-        let action = sentence.action(pod, Step::Cap);
-        self.sentences.insert(pod.uid.clone(), sentence);
+        let victim = Victim::new(deadline, cause);
+        let action = victim.action(pod, Step::Cap);
+        self.victims.insert(pod.uid.clone(), victim);
         Some(action)
     }
 
     #[cfg(test)]
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
-        self.holdings.keys().chain(self.sentences.keys())
+        self.releases.keys().chain(self.victims.keys())
     }
 }

@@ -1,6 +1,5 @@
 //! Who is capped, and when. Pure: no I/O, no clock and no Kubernetes types.
 
-mod alarm;
 mod choose;
 mod engine;
 mod pace;
@@ -9,17 +8,18 @@ mod race;
 mod rank;
 mod release;
 mod rules;
-mod sentence;
+mod shortage;
 #[cfg(test)]
 mod tests;
+mod victim;
 
-pub use alarm::Alarm;
-pub use choose::{Mercy, Verdict, choose};
+pub use choose::{SpareReason, Verdict, choose};
 pub use engine::Policy;
-pub use pod::{Deletion, Immunity, Life, Overrun, Pod, Usage};
+pub use pod::{Exemption, Liveness, MeasuredPod, Overrun, Termination, Usage};
 pub use race::{lost_races, protect_can_win};
 pub use rank::rank;
 pub use rules::{Rule, Rules};
-pub use sentence::{Action, Cause, Step};
+pub use shortage::Shortage;
+pub use victim::{Action, CapReason, Step};
 
 pub use crate::eviction::{Amount, Filesystem, Reading, Readings, Resource, Signal, Threshold};

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Alarm, Readings, Resource, Rule, Rules};
+use super::{Readings, Resource, Rule, Rules, Shortage};
 
 const GIB: f64 = (1_u64 << 30) as f64;
 
@@ -28,17 +28,17 @@ pub fn sample_interval(rules: &Rules, readings: &Readings, has_candidate: bool) 
 
 /// How long pods' usage stays good enough while some pod is terminating.
 pub fn decision_interval(
-    alarms: &[Alarm],
+    shortages: &[Shortage],
     has_candidate: bool,
     victim_dying: bool,
     now: Instant,
 ) -> Duration {
-    let acute = |alarm: &Alarm| {
-        alarm.threshold.is_hard()
-            && !alarm.resource().is_disk()
-            && alarm.due_at(Rule::Protect) <= now
+    let acute = |shortage: &Shortage| {
+        shortage.threshold.is_hard()
+            && !shortage.resource().is_disk()
+            && shortage.due_at(Rule::Protect) <= now
     };
-    Duration::from_millis(if victim_dying || (has_candidate && alarms.iter().any(acute)) {
+    Duration::from_millis(if victim_dying || (has_candidate && shortages.iter().any(acute)) {
         100
     } else {
         1_000

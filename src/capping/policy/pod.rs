@@ -12,14 +12,14 @@ const SYSTEM_CRITICAL_PRIORITY: i32 = 2_000_000_000;
 pub type Usage = BTreeMap<Resource, u64>;
 
 #[derive(Clone, Debug)]
-pub struct Pod {
+pub struct MeasuredPod {
     pub uid: String,
     pub priority: i32,
     pub memory_request: u64,
     pub storage_request: u64,
-    pub immunity: Option<Immunity>,
-    pub deletion: Option<Deletion>,
-    pub life: Life,
+    pub exemption: Option<Exemption>,
+    pub deletion: Option<Termination>,
+    pub life: Liveness,
     pub usage: Usage,
     /// What the kubelet ranks by when pids are short, although every thread takes one.
     pub processes: u64,
@@ -29,7 +29,7 @@ pub struct Pod {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Immunity {
+pub enum Exemption {
     /// A static pod or the agent itself: not even ranked.
     Exempt,
     /// The operator's choice. The kubelet still ranks the pod, so the agent does too.
@@ -38,14 +38,14 @@ pub enum Immunity {
 
 /// Judged by the pod's cgroup, since its status is frozen while it terminates.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Life {
+pub enum Liveness {
     Starting,
     Running,
     Exited,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Deletion {
+pub struct Termination {
     pub first_at: Instant,
     /// The `deletionTimestamp`, if someone shortened the period.
     pub shortened_to: Option<Instant>,
@@ -63,16 +63,16 @@ pub struct Overrun {
     pub limit: u64,
 }
 
-impl Pod {
+impl MeasuredPod {
     pub fn is_exempt(&self) -> bool {
-        self.immunity == Some(Immunity::Exempt) || self.priority >= SYSTEM_CRITICAL_PRIORITY
+        self.exemption == Some(Exemption::Exempt) || self.priority >= SYSTEM_CRITICAL_PRIORITY
     }
 
     /// The one test that stands between a pod and a signal.
     pub fn is_candidate(&self) -> bool {
         self.deletion.is_some()
-            && self.life == Life::Running
-            && self.immunity.is_none()
+            && self.life == Liveness::Running
+            && self.exemption.is_none()
             && !self.is_exempt()
     }
 

@@ -2,18 +2,21 @@
 
 use std::cmp::Reverse;
 
-use super::{Life, Pod, Resource};
+use super::{Liveness, MeasuredPod, Resource};
 
 /// The pods that the kubelet could evict, first choice first.
-pub fn rank<'a>(pods: impl IntoIterator<Item = &'a Pod>, resource: Resource) -> Vec<&'a Pod> {
+pub fn rank<'a>(
+    pods: impl IntoIterator<Item = &'a MeasuredPod>,
+    resource: Resource,
+) -> Vec<&'a MeasuredPod> {
     let mut ranking: Vec<_> =
-        pods.into_iter().filter(|pod| !pod.is_exempt() && pod.life != Life::Exited).collect();
+        pods.into_iter().filter(|pod| !pod.is_exempt() && pod.life != Liveness::Exited).collect();
     ranking.sort_by_cached_key(|pod| key(pod, resource));
     ranking
 }
 
-fn key(pod: &Pod, resource: Resource) -> impl Ord + use<> {
-    let usage = pod.holds(resource).filter(|_| pod.life == Life::Running);
+fn key(pod: &MeasuredPod, resource: Resource) -> impl Ord + use<> {
+    let usage = pod.holds(resource).filter(|_| pod.life == Liveness::Running);
     let usage = usage.map(|usage| if resource == Resource::Pids { pod.processes } else { usage });
     let exceeds_request = match resource {
         Resource::Pids => None,

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::alarm::Alarms;
-use super::{Life, Pod, Resource};
+use super::shortage::Shortages;
+use super::{Liveness, MeasuredPod, Resource};
 
 /// How long a pod may take to give a resource back before the agent stops counting on it.
 pub fn patience(resource: Resource) -> Duration {
@@ -19,7 +19,7 @@ fn signal_lag(resource: Resource) -> Duration {
 
 /// What is remembered of a pod that was seen running.
 #[derive(Clone, Debug, Default)]
-pub struct Holdings {
+pub struct Release {
     exited_at: Option<Instant>,
     peaks: BTreeMap<Resource, Peak>,
 }
@@ -34,10 +34,10 @@ struct Peak {
     known_at: Instant,
 }
 
-impl Holdings {
-    pub fn note(&mut self, pod: &Pod, alarms: &Alarms, now: Instant) {
-        self.exited_at = (pod.life != Life::Running).then(|| self.exited_at.unwrap_or(now));
-        for resource in alarms.met().iter().map(|alarm| alarm.resource()) {
+impl Release {
+    pub fn note(&mut self, pod: &MeasuredPod, shortages: &Shortages, now: Instant) {
+        self.exited_at = (pod.life != Liveness::Running).then(|| self.exited_at.unwrap_or(now));
+        for resource in shortages.met().iter().map(|shortage| shortage.resource()) {
             let fresh = Peak { older: 0, newer: 0, turned_at: now, known_at: now };
             let peak = self.peaks.entry(resource).or_insert(fresh);
             if now >= peak.turned_at + signal_lag(resource) {
@@ -56,14 +56,14 @@ impl Holdings {
     }
 
     /// A signal that has recovered shows the release; to count it again would hide new pressure.
-    pub fn forget_recovered(&mut self, alarms: &Alarms) {
-        self.peaks.retain(|resource, _| alarms.concern(*resource));
+    pub fn forget_recovered(&mut self, shortages: &Shortages) {
+        self.peaks.retain(|resource, _| shortages.concern(*resource));
     }
 
     /// What will come back without another victim. `deadline` is the pod's, if it counts.
     pub fn about_to_release(
         &self,
-        pod: &Pod,
+        pod: &MeasuredPod,
         deadline: Option<Instant>,
         resource: Resource,
         now: Instant,

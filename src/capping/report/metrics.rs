@@ -6,7 +6,7 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 
 use crate::capping::killer::Snapshot;
-use crate::capping::policy::{Cause, Life, Resource, Rule, Signal, protect_can_win};
+use crate::capping::policy::{CapReason, Liveness, Resource, Rule, Signal, protect_can_win};
 use crate::kubelet::Source;
 use crate::observe::{Labels, Metrics};
 
@@ -54,11 +54,11 @@ impl Counters {
         counters
     }
 
-    pub fn count_cap(&self, cause: &Cause) {
+    pub fn count_cap(&self, cause: &CapReason) {
         self.cap_series(cause.rule(), signal_of(cause)).inc();
     }
 
-    pub fn count_kill(&self, cause: &Cause) {
+    pub fn count_kill(&self, cause: &CapReason) {
         self.kill_series(cause.rule(), signal_of(cause)).inc();
     }
 
@@ -76,8 +76,8 @@ impl Counters {
     }
 }
 
-fn signal_of(cause: &Cause) -> &'static str {
-    cause.alarm().map_or(NO_SIGNAL, |alarm| alarm.threshold.signal.name())
+fn signal_of(cause: &CapReason) -> &'static str {
+    cause.shortage().map_or(NO_SIGNAL, |shortage| shortage.threshold.signal.name())
 }
 
 pub struct Gauges {
@@ -170,7 +170,10 @@ impl Gauges {
         self.protect_can_win.set(protect_can_win(policy.rules()).into());
 
         let terminating = || {
-            snapshot.pods.iter().filter(|pod| pod.deletion.is_some() && pod.life == Life::Running)
+            snapshot
+                .pods
+                .iter()
+                .filter(|pod| pod.deletion.is_some() && pod.life == Liveness::Running)
         };
         let memory = terminating().filter_map(|pod| pod.holds(Resource::Memory));
         let disk = terminating().filter_map(|pod| snapshot.disk_bytes.get(&pod.uid).copied());

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::capping::policy::{Cause, Rule, Signal};
+use crate::capping::policy::{CapReason, Rule, Signal};
 
 /// Bytes in the kubelet's binary units, or a plain count.
 pub struct Quantity {
@@ -43,26 +43,26 @@ pub fn title(rule: Rule) -> &'static str {
 }
 
 /// One sentence, without its full stop, that starts with the rule.
-pub fn explain(cause: &Cause) -> String {
+pub fn explain(cause: &CapReason) -> String {
     let facts = match cause {
-        Cause::Pressure { alarm, usage, .. } => {
-            let signal = alarm.threshold.signal;
-            let [available, level, usage] =
-                [alarm.reading.available, alarm.level(), *usage].map(|it| Quantity::of(signal, it));
-            let state = match alarm.reading.available < alarm.level() {
+        CapReason::Pressure { shortage, usage, .. } => {
+            let signal = shortage.threshold.signal;
+            let [available, level, usage] = [shortage.reading.available, shortage.level(), *usage]
+                .map(|it| Quantity::of(signal, it));
+            let state = match shortage.reading.available < shortage.level() {
                 true => "below",
                 false => "short of the minimum reclaim above",
             };
-            let kind = alarm.threshold.kind();
+            let kind = shortage.threshold.kind();
             format!(
                 "{signal} is {available}, {state} the {kind} threshold of {level}, and the pod holds {usage}"
             )
         }
-        Cause::Limit(overrun) => {
+        CapReason::Limit(overrun) => {
             let [used, limit] = [overrun.used, overrun.limit].map(Quantity::bytes);
             format!("the pod's {} uses {used}, over its limit of {limit}", overrun.what)
         }
-        Cause::Overdue => "the pod's shortened grace period is over".to_owned(),
+        CapReason::Overdue => "the pod's shortened grace period is over".to_owned(),
     };
     format!("{}: {facts}", title(cause.rule()))
 }

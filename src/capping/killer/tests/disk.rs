@@ -4,8 +4,8 @@ use std::sync::Mutex;
 use std::time::Duration;
 
 use super::*;
-use crate::capping::killer::census::Census;
-use crate::capping::killer::survey::{Spaces, Surveyor, Walked};
+use crate::capping::killer::disk_watch::{Spaces, Walked, Walker};
+use crate::capping::killer::measure::Measurer;
 use crate::capping::policy::{Filesystem, Resource, Signal};
 use crate::host::{Disks, PodDisk, PodFiles, Tally};
 
@@ -14,8 +14,8 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
     static DISK: Mutex<()> = Mutex::new(());
     let hanging = DISK.lock().unwrap();
     let (findings, found) = mpsc::channel();
-    let mut surveyor = Surveyor::new(
-        move |finding: survey::Finding| drop(findings.send(finding.pod.map(|(uid, _)| uid))),
+    let mut walker = Walker::new(
+        move |finding: disk_watch::DiskUpdate| drop(findings.send(finding.pod.map(|(uid, _)| uid))),
         |_, pod, _| {
             drop((pod.uid == "hung").then(|| DISK.lock()));
             Ok(PodDisk::default())
@@ -29,12 +29,12 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
         empty_dirs: vec![],
         cgroup: None,
     };
-    surveyor.round(&disks, &[pod("hung"), pod("next")]);
-    surveyor.round(&disks, &[pod("hung")]);
+    walker.round(&disks, &[pod("hung"), pod("next")]);
+    walker.round(&disks, &[pod("hung")]);
     let mut walked =
         std::iter::from_fn(|| found.recv_timeout(Duration::from_secs(60)).ok()).flatten();
     assert_eq!(walked.next().unwrap(), "next");
-    drop((hanging, surveyor));
+    drop((hanging, walker));
     assert_eq!(walked.collect::<Vec<_>>(), ["hung"]);
 }
 
@@ -82,11 +82,12 @@ fn disk_counts_where_it_lies_on_split_and_shared_filesystems() {
         let part = |device, bytes| [(String::new(), Tally { device, bytes, inodes: 1 })].into();
         let disk =
             PodDisk { logs: part(1, 100), layers: part(devices[2], 10), ..PodDisk::default() };
-        let mut roster = roster::Roster::default();
-        roster.apply(Arc::default());
-        roster.record_walk("", Walked { disk: Ok(disk), good_until: now + Duration::from_secs(1) });
+        let mut tracked = tracked::TrackedPods::default();
+        tracked.apply(Arc::default());
+        tracked
+            .record_walk("", Walked { disk: Ok(disk), good_until: now + Duration::from_secs(1) });
         let cgroups = Some(&Default::default());
-        let census = Census {
+        let measurer = Measurer {
             cgroups,
             spaces: &spaces,
             own_pod: None,
@@ -94,7 +95,7 @@ fn disk_counts_where_it_lies_on_split_and_shared_filesystems() {
             counts_pids: false,
             now,
         };
-        let pod = census.measure(roster.get("").unwrap());
+        let pod = measurer.measure(tracked.get("").unwrap());
         assert_eq!(Filesystem::ALL.map(|it| pod.usage[&Resource::Bytes(it)]), expected);
         let (copy, _) = rules::thresholds(&settings, &spaces).pop().unwrap();
         assert_eq!((copy.signal, copy.level.of(0)), (Signal::Bytes(Filesystem::Container), level));

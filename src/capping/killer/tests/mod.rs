@@ -25,7 +25,7 @@ struct Words {
 
 struct Node {
     tree: Tree,
-    guard: Guard,
+    guard: Killer,
 }
 
 impl Node {
@@ -40,7 +40,7 @@ impl Node {
         let root = format!("--host-root={}", tree.path("").display());
         let args = Words::parse_from(["gracecap", &root].iter().chain(flags)).node;
         let settings = args.load_settings().unwrap().settings().clone();
-        let node = Self { guard: Guard::new(args.guard, settings), tree };
+        let node = Self { guard: Killer::new(args.guard, settings), tree };
         node.set_available(1000);
         node
     }

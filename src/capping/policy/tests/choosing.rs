@@ -4,21 +4,21 @@ use proptest::prelude::*;
 
 use super::*;
 
-fn deleted(uid: &str, mi: u64) -> Pod {
-    Pod { deletion: Some(deletion(Instant::now())), ..healthy(uid, mi) }
+fn deleted(uid: &str, mi: u64) -> MeasuredPod {
+    MeasuredPod { deletion: Some(deletion(Instant::now())), ..healthy(uid, mi) }
 }
 
 /// Ranks behind every pod that exceeds its request.
-fn modest(uid: &str, mi: u64) -> Pod {
-    Pod { memory_request: 1000 * MI, ..deleted(uid, mi) }
+fn modest(uid: &str, mi: u64) -> MeasuredPod {
+    MeasuredPod { memory_request: 1000 * MI, ..deleted(uid, mi) }
 }
 
-fn verdicts(pods: &[Pod], shortfall_mi: u64, protect: bool) -> String {
+fn verdicts(pods: &[MeasuredPod], shortfall_mi: u64, protect: bool) -> String {
     let ranking = rank(pods, Resource::Memory);
     let chosen = choose(&ranking, Resource::Memory, shortfall_mi * MI, protect).into_iter();
     let each = chosen.map(|(pod, verdict)| match verdict {
         Verdict::Take(rule) => format!("{} {rule:?}", pod.uid),
-        Verdict::Spare(mercy) => format!("{} {mercy:?}", pod.uid),
+        Verdict::Spare(reason) => format!("{} {reason:?}", pod.uid),
     });
     each.collect::<Vec<_>>().join(", ")
 }
@@ -26,14 +26,14 @@ fn verdicts(pods: &[Pod], shortfall_mi: u64, protect: bool) -> String {
 #[test]
 fn ranking_is_by_stats_then_request_then_priority_then_excess() {
     let pods = [
-        Pod { priority: -9, ..modest("within-request", 900) },
-        Pod { priority: 9, ..healthy("important", 800) },
-        Pod { memory_request: 690 * MI, ..healthy("slightly-over", 700) },
+        MeasuredPod { priority: -9, ..modest("within-request", 900) },
+        MeasuredPod { priority: 9, ..healthy("important", 800) },
+        MeasuredPod { memory_request: 690 * MI, ..healthy("slightly-over", 700) },
         healthy("far-over", 50),
-        Pod { priority: 99, life: Life::Starting, ..healthy("no-stats", 0) },
-        Pod { priority: 2_000_000_000, ..healthy("critical", 999) },
-        Pod { immunity: Some(Immunity::Exempt), ..healthy("static", 999) },
-        Pod { life: Life::Exited, ..healthy("done", 999) },
+        MeasuredPod { priority: 99, life: Liveness::Starting, ..healthy("no-stats", 0) },
+        MeasuredPod { priority: 2_000_000_000, ..healthy("critical", 999) },
+        MeasuredPod { exemption: Some(Exemption::Exempt), ..healthy("static", 999) },
+        MeasuredPod { life: Liveness::Exited, ..healthy("done", 999) },
     ];
     let order: Vec<_> = rank(&pods, Resource::Memory).iter().map(|pod| &pod.uid).collect();
     assert_eq!(order, ["no-stats", "far-over", "slightly-over", "important", "within-request"]);
@@ -41,8 +41,11 @@ fn ranking_is_by_stats_then_request_then_priority_then_excess() {
 
 #[test]
 fn pids_are_ranked_by_processes_and_covered_by_threads() {
-    let holding =
-        |pod, processes, tasks| Pod { processes, usage: [(Resource::Pids, tasks)].into(), ..pod };
+    let holding = |pod, processes, tasks| MeasuredPod {
+        processes,
+        usage: [(Resource::Pids, tasks)].into(),
+        ..pod
+    };
     let pods = [holding(deleted("threads", 0), 1, 900), holding(healthy("forks", 0), 9, 9)];
     let ranking = rank(&pods, Resource::Pids);
     assert_eq!(ranking[0].uid, "forks");
@@ -72,18 +75,18 @@ fn protect_that_cannot_cover_leaves_the_negligible() {
 fn a_drain_is_spared_only_when_a_healthy_pod_is_the_real_cause() {
     let spared = r#"drain CausedBy("h")"#;
     assert_eq!(verdicts(&[healthy("h", 600), modest("drain", 300)], 200, true), spared);
-    let lowly = Pod { priority: -1, ..healthy("h", 250) };
+    let lowly = MeasuredPod { priority: -1, ..healthy("h", 250) };
     assert_eq!(verdicts(&[lowly, modest("drain", 300)], 200, true), spared);
     // It uses less than the drain; its excess does not cover the shortfall.
     assert_eq!(verdicts(&[healthy("h", 250), modest("drain", 300)], 200, true), "drain Protect");
-    let requested = Pod { memory_request: 500 * MI, ..healthy("h", 600) };
+    let requested = MeasuredPod { memory_request: 500 * MI, ..healthy("h", 600) };
     assert_eq!(verdicts(&[requested, modest("drain", 300)], 200, true), "drain Protect");
 }
 
 #[test]
 fn a_force_deleted_pod_is_protects_since_the_kubelet_cannot_pick_it() {
-    let removed = Some(Deletion { removed: true, ..deletion(Instant::now()) });
-    let pods = [Pod { deletion: removed, ..healthy("gone", 900) }, healthy("h", 20)];
+    let removed = Some(Termination { removed: true, ..deletion(Instant::now()) });
+    let pods = [MeasuredPod { deletion: removed, ..healthy("gone", 900) }, healthy("h", 20)];
     assert_eq!(verdicts(&pods, 200, true), "gone Protect");
     assert_eq!(verdicts(&pods, 200, false), "gone Unblock");
 }
@@ -97,7 +100,7 @@ proptest! {
         shortfall in 1..2000_u64,
     ) {
         let candidates = sizes.iter().enumerate().map(|(index, mi)| modest(&index.to_string(), *mi));
-        let pods: Vec<_> = candidates.chain([Pod { life: Life::Starting, ..healthy("h", 0) }]).collect();
+        let pods: Vec<_> = candidates.chain([MeasuredPod { life: Liveness::Starting, ..healthy("h", 0) }]).collect();
         let chosen = choose(&rank(&pods, Resource::Memory), Resource::Memory, shortfall * MI, true);
         let taken = chosen.iter().filter(|(_, verdict)| *verdict == Verdict::Take(Rule::Protect));
         let taken: Vec<_> = taken.map(|(pod, _)| pod.usage[&Resource::Memory] / MI).collect();

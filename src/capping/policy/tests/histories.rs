@@ -19,7 +19,7 @@ pub fn seeded() -> ProptestConfig {
 /// A pod's whole life. Times count from the start of the history.
 #[derive(Clone, Debug)]
 struct Script {
-    template: Pod,
+    template: MeasuredPod,
     born: Duration,
     mi_per_second: u64,
     deleted: Option<Duration>,
@@ -60,7 +60,7 @@ prop_compose! {
 prop_compose! {
     fn any_script()(
         priority in sample::select(&[-5, 0, 0, 0, 5, 2_000_000_000][..]),
-        immunity in option::weighted(0.2, sample::select(&[Immunity::Exempt, Immunity::Excluded][..])),
+        exemption in option::weighted(0.2, sample::select(&[Exemption::Exempt, Exemption::Excluded][..])),
         (mi, request, mi_per_second) in (0..900_u64, 0..900_u64, 0..60_u64),
         (may_lack_sigterm, sleeps, over_limit) in (any::<bool>(), prop::bool::weighted(0.1), prop::bool::weighted(0.05)),
         (born, deleted, shortened_to) in (moment(), option::weighted(0.6, moment()), option::of(moment())),
@@ -68,7 +68,7 @@ prop_compose! {
         unreadable in outage(),
     ) -> Script {
         let over_limit = over_limit.then(|| Overrun { what: String::new(), used: 2, limit: 1 });
-        let template = Pod { priority, immunity, may_lack_sigterm, over_limit, memory_request: request * MI, ..healthy("", mi) };
+        let template = MeasuredPod { priority, exemption, may_lack_sigterm, over_limit, memory_request: request * MI, ..healthy("", mi) };
         Script { template, born: born / 4, mi_per_second, deleted, shortened_to, sleeps, dies_in, unreadable }
     }
 }
@@ -82,19 +82,19 @@ struct Node {
 
 impl Node {
     /// The pods as they truly are. One is gone 5 s after it dies.
-    fn pods(&self, time: Duration) -> impl Iterator<Item = (&Script, Pod)> {
+    fn pods(&self, time: Duration) -> impl Iterator<Item = (&Script, MeasuredPod)> {
         self.scripts.iter().enumerate().filter_map(move |(index, script)| {
             let (uid, age) = (index.to_string(), time.checked_sub(script.born)?);
             let died = self.killed.get(&uid).zip(script.dies_in).map(|(at, lag)| *at + lag);
-            let mut pod = Pod { uid, ..script.template.clone() };
+            let mut pod = MeasuredPod { uid, ..script.template.clone() };
             pod.usage.values_mut().for_each(|it| *it += script.mi_per_second * MI * age.as_secs());
-            pod.deletion = script.deleted.filter(|at| *at <= time).map(|at| Deletion {
+            pod.deletion = script.deleted.filter(|at| *at <= time).map(|at| Termination {
                 shortened_to: script.shortened_to.map(|to| self.start + to),
                 sleeps_until: script.sleeps.then_some(self.start + LENGTH / 2),
                 ..deletion(self.start + at)
             });
             if died.is_some_and(|at| at <= time) {
-                pod.life = Life::Exited;
+                pod.life = Liveness::Exited;
                 pod.usage.insert(Resource::Memory, 0);
             }
             died.is_none_or(|at| time < at + seconds(5.0)).then_some((script, pod))
@@ -111,9 +111,10 @@ impl Node {
         readable.map(|(signal, _)| (signal, read(signal))).collect()
     }
 
-    fn measured(&self, time: Duration) -> Vec<Pod> {
-        let measure = |(script, pod): (&Script, Pod)| match is_out(script.unreadable, time) {
-            true => Pod { usage: Usage::new(), over_limit: None, ..pod },
+    fn measured(&self, time: Duration) -> Vec<MeasuredPod> {
+        let measure = |(script, pod): (&Script, MeasuredPod)| match is_out(script.unreadable, time)
+        {
+            true => MeasuredPod { usage: Usage::new(), over_limit: None, ..pod },
             false => pod,
         };
         self.pods(time).map(measure).collect()
@@ -133,13 +134,13 @@ impl Referee {
     fn check(
         &mut self,
         action: &Action,
-        pod: &Pod,
+        pod: &MeasuredPod,
         rules: &Rules,
         readings: &Readings,
         now: Instant,
     ) {
         assert!(pod.deletion.is_some(), "1: only a pod that someone deleted");
-        assert!(pod.immunity.is_none() && pod.priority < 2_000_000_000, "1: never an exempt pod");
+        assert!(pod.exemption.is_none() && pod.priority < 2_000_000_000, "1: never an exempt pod");
         match action.step {
             Step::Cap => {
                 assert!(self.is_justified(action, pod, rules, readings, now), "2: {action:?}");
@@ -163,13 +164,13 @@ impl Referee {
     fn is_justified(
         &self,
         action: &Action,
-        pod: &Pod,
+        pod: &MeasuredPod,
         rules: &Rules,
         readings: &Readings,
         now: Instant,
     ) -> bool {
         let deletion = pod.deletion.unwrap();
-        let Some(alarm) = action.cause.alarm() else {
+        let Some(shortage) = action.cause.shortage() else {
             let overdue =
                 rules.enforce_overdue && deletion.shortened_to.is_some_and(|at| at <= now);
             return overdue || pod.over_limit.is_some();
@@ -181,7 +182,7 @@ impl Referee {
                 wait = wait.max(rules.disk_reclaim_wait);
             }
             let served = rules.cap.is_some_and(|cap| action.deadline >= deletion.first_at + cap);
-            *it == alarm.threshold
+            *it == shortage.threshold
                 && readings.get(&it.signal).is_some_and(|reading| reading.available < target)
                 && self.first_low.get(&index).is_some_and(|since| now >= *since + wait)
                 && pod.usage.contains_key(&it.signal.resource())

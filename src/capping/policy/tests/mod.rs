@@ -33,15 +33,15 @@ fn rules(thresholds: &[Threshold]) -> Rules {
 }
 
 /// Holds `mi` of memory and of nodefs, and requests nothing.
-fn healthy(uid: &str, mi: u64) -> Pod {
-    Pod {
+fn healthy(uid: &str, mi: u64) -> MeasuredPod {
+    MeasuredPod {
         uid: uid.into(),
         priority: 0,
         memory_request: 0,
         storage_request: 0,
-        immunity: None,
+        exemption: None,
         deletion: None,
-        life: Life::Running,
+        life: Liveness::Running,
         usage: [(Resource::Memory, mi * MI), (DISK.resource(), mi * MI)].into(),
         processes: 1,
         over_limit: None,
@@ -49,8 +49,8 @@ fn healthy(uid: &str, mi: u64) -> Pod {
     }
 }
 
-fn deletion(first_at: Instant) -> Deletion {
-    Deletion { first_at, shortened_to: None, sleeps_until: None, removed: false }
+fn deletion(first_at: Instant) -> Termination {
+    Termination { first_at, shortened_to: None, sleeps_until: None, removed: false }
 }
 
 /// A policy on a virtual clock, with a log of what it did.
@@ -59,7 +59,7 @@ struct Scene {
     start: Instant,
     now: Instant,
     readings: Readings,
-    pods: Vec<Pod>,
+    pods: Vec<MeasuredPod>,
     log: Vec<String>,
 }
 
@@ -69,15 +69,15 @@ impl Scene {
         Self { policy, start, now: start, readings: Readings::new(), pods: vec![], log: vec![] }
     }
 
-    fn add(&mut self, pod: Pod) -> &mut Pod {
+    fn add(&mut self, pod: MeasuredPod) -> &mut MeasuredPod {
         self.pods.push_mut(pod)
     }
 
-    fn add_deleted(&mut self, uid: &str, mi: u64) -> &mut Pod {
-        self.add(Pod { deletion: Some(deletion(self.now)), ..healthy(uid, mi) })
+    fn add_deleted(&mut self, uid: &str, mi: u64) -> &mut MeasuredPod {
+        self.add(MeasuredPod { deletion: Some(deletion(self.now)), ..healthy(uid, mi) })
     }
 
-    fn pod(&mut self, uid: &str) -> &mut Pod {
+    fn pod(&mut self, uid: &str) -> &mut MeasuredPod {
         self.pods.iter_mut().find(|pod| pod.uid == uid).unwrap()
     }
 

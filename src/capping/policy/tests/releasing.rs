@@ -15,7 +15,8 @@ fn after_first_kill(signal: Signal) -> Scene {
 #[test]
 fn a_signal_that_trails_the_release_takes_nobody_else() {
     let mut scene = after_first_kill(Signal::MemAvailable);
-    *scene.pod("big") = Pod { life: Life::Exited, usage: Usage::new(), ..scene.pod("big").clone() };
+    *scene.pod("big") =
+        MeasuredPod { life: Liveness::Exited, usage: Usage::new(), ..scene.pod("big").clone() };
     assert_eq!(scene.run(0.4), ["0 big Exited"]);
     assert_eq!(scene.set(Signal::MemAvailable, 1200).run(0.05), NOTHING);
     // New pressure, however soon, is not hidden by the old release.
@@ -31,7 +32,7 @@ fn a_victim_that_does_not_die_is_reported_once_and_no_longer_counted_on() {
 #[test]
 fn disk_is_awaited_until_the_kubelet_should_have_torn_the_pod_down() {
     let mut scene = after_first_kill(DISK);
-    scene.pod("big").life = Life::Exited;
+    scene.pod("big").life = Liveness::Exited;
     assert_eq!(scene.run(59.0), ["0 big Exited"]);
     assert_eq!(
         scene.run(3.0),
@@ -53,7 +54,7 @@ fn a_healthy_pod_that_the_kubelet_evicted_is_about_to_release_too() {
     scene.add(healthy("hog", 900));
     scene.add_deleted("drain", 300);
     assert_eq!(scene.set(DISK, 300).run(30.0), NOTHING);
-    scene.pod("hog").life = Life::Exited;
+    scene.pod("hog").life = Liveness::Exited;
     assert_eq!(scene.run(30.0), NOTHING);
 }
 

@@ -130,7 +130,7 @@ fn limits_and_overdue_periods_need_no_pressure() {
         scene.add_deleted("full", 1).over_limit = Some(overrun);
         let shortened_to = Some(scene.now + seconds(3.0));
         scene.add_deleted("late", 1).deletion =
-            Some(Deletion { shortened_to, ..deletion(scene.now) });
+            Some(Termination { shortened_to, ..deletion(scene.now) });
         assert_eq!(scene.run(9.0), [&["0 full limit until 0", "0 full Kill"], more].concat());
     }
 }
@@ -145,7 +145,7 @@ fn sampling_quickens_as_headroom_shrinks() {
     assert_eq!([20_000, 110].map(|mi| interval(&mut scene, mi)), [5000, 1000]);
     scene.add_deleted("drainer", 1);
     assert_eq!([20_000, 1124, 110].map(|mi| interval(&mut scene, mi)), [999, 100, 10]);
-    scene.pod("drainer").life = Life::Exited;
+    scene.pod("drainer").life = Liveness::Exited;
     assert_eq!(interval(&mut scene, 110), 999, "a pod that only a finalizer holds costs nothing");
 }
 

@@ -14,7 +14,7 @@ const DISK_LEAD: Duration = Duration::from_secs(15);
 
 /// A threshold that is met.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Alarm {
+pub struct Shortage {
     pub threshold: Threshold,
     pub reading: Reading,
     protect_at: Instant,
@@ -22,7 +22,7 @@ pub struct Alarm {
     last_met: Instant,
 }
 
-impl Alarm {
+impl Shortage {
     pub fn resource(&self) -> Resource {
         self.threshold.signal.resource()
     }
@@ -65,56 +65,58 @@ fn delay(threshold: &Threshold, rule: Rule, rules: &Rules) -> Duration {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Alarms {
-    met: Vec<Alarm>,
-    /// Soft alarms whose signal has recovered, but whose timers still run.
-    resting: Vec<Alarm>,
+pub struct Shortages {
+    met: Vec<Shortage>,
+    /// Soft shortages whose signal has recovered, but whose timers still run.
+    resting: Vec<Shortage>,
 }
 
-impl Alarms {
+impl Shortages {
     /// Hard before soft, then memory before the rest: the order in which they are answered.
-    pub fn met(&self) -> &[Alarm] {
+    pub fn met(&self) -> &[Shortage] {
         &self.met
     }
 
     pub fn concern(&self, resource: Resource) -> bool {
-        self.met.iter().any(|alarm| alarm.resource() == resource)
+        self.met.iter().any(|shortage| shortage.resource() == resource)
     }
 
     pub fn observe(&mut self, rules: &Rules, readings: &Readings, now: Instant) {
         let were_met = std::mem::take(&mut self.met);
         let were_resting = std::mem::take(&mut self.resting);
         for threshold in rules.effective_thresholds() {
-            let same = |alarm: &&Alarm| alarm.threshold == *threshold;
+            let same = |shortage: &&Shortage| shortage.threshold == *threshold;
             let was_met = were_met.iter().find(same);
             let earlier = was_met.or_else(|| were_resting.iter().find(same)).copied();
             // Once it has fired, a threshold stays met until the minimum reclaim is made.
-            let reclaiming = was_met.is_some_and(|alarm| alarm.unblock_at <= alarm.last_met);
+            let reclaiming =
+                was_met.is_some_and(|shortage| shortage.unblock_at <= shortage.last_met);
             let low = readings.get(&threshold.signal).copied().filter(|reading| {
                 let level = threshold.level.of(reading.capacity);
                 reading.available
                     < if reclaiming { reclaim_target(threshold, *reading) } else { level }
             });
             let Some(reading) = low else {
-                self.resting.extend(earlier.filter(|alarm| {
-                    !threshold.is_hard() && now < alarm.last_met + SOFT_TIMER_LINGER
+                self.resting.extend(earlier.filter(|shortage| {
+                    !threshold.is_hard() && now < shortage.last_met + SOFT_TIMER_LINGER
                 }));
                 continue;
             };
             let due = |rule| match earlier {
-                Some(alarm) => alarm.due_at(rule),
+                Some(shortage) => shortage.due_at(rule),
                 None => now + delay(threshold, rule, rules),
             };
             let (protect_at, unblock_at) = (due(Rule::Protect), due(Rule::Unblock));
-            let mut alarm =
-                Alarm { threshold: *threshold, reading, protect_at, unblock_at, last_met: now };
+            let mut shortage =
+                Shortage { threshold: *threshold, reading, protect_at, unblock_at, last_met: now };
             let kernel = readings.get(&Signal::MemAvailable);
-            if alarm.is_hard_memory() && kernel.is_some_and(|it| it.available < alarm.level()) {
-                alarm.unblock_at = unblock_at.min(now);
-                alarm.protect_at = alarm.unblock_at;
+            if shortage.is_hard_memory() && kernel.is_some_and(|it| it.available < shortage.level())
+            {
+                shortage.unblock_at = unblock_at.min(now);
+                shortage.protect_at = shortage.unblock_at;
             }
-            self.met.push(alarm);
+            self.met.push(shortage);
         }
-        self.met.sort_by_key(|alarm| (!alarm.threshold.is_hard(), alarm.threshold.signal));
+        self.met.sort_by_key(|shortage| (!shortage.threshold.is_hard(), shortage.threshold.signal));
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::survey::Walked;
-use crate::capping::policy::{self, Life};
+use super::disk_watch::Walked;
+use crate::capping::policy::{self, Liveness};
 use crate::cluster::Pod;
 
 /// How long a removed pod without processes is kept, so that what it gives back is accounted for.
@@ -20,9 +20,9 @@ pub struct Entry {
 
 /// By UID.
 #[derive(Default)]
-pub struct Roster(BTreeMap<String, Entry>);
+pub struct TrackedPods(BTreeMap<String, Entry>);
 
-impl Roster {
+impl TrackedPods {
     pub fn apply(&mut self, pod: Arc<Pod>) {
         match self.0.get_mut(&pod.uid) {
             Some(entry) => entry.pod = pod,
@@ -51,9 +51,10 @@ impl Roster {
     }
 
     /// Drops `measured` once both its object and its processes have been gone for a while.
-    pub fn retire(&mut self, measured: &policy::Pod, is_victim: bool, now: Instant) {
+    pub fn retire(&mut self, measured: &policy::MeasuredPod, is_victim: bool, now: Instant) {
         let Some(entry) = self.0.get_mut(&measured.uid) else { return };
-        let gone = measured.deletion.is_some_and(|it| it.removed) && measured.life != Life::Running;
+        let gone =
+            measured.deletion.is_some_and(|it| it.removed) && measured.life != Liveness::Running;
         entry.empty_since = gone.then(|| entry.empty_since.unwrap_or(now));
         let linger = if is_victim { VICTIM_LINGER } else { LINGER };
         if entry.empty_since.is_some_and(|since| now >= since + linger) {

@@ -22,7 +22,7 @@ const MAX_SLOW_WALKS: usize = 8;
 
 /// What to measure. The directories are host paths.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Order {
+pub struct DiskPlan {
     pub root: Root,
     pub kubelet_dir: PathBuf,
     pub pod_logs_dir: PathBuf,
@@ -30,7 +30,7 @@ pub struct Order {
     pub pods: Vec<PodFiles>,
 }
 
-impl Order {
+impl DiskPlan {
     fn locate(&self) -> Disks {
         Disks::locate(
             &self.root,
@@ -41,7 +41,7 @@ impl Order {
     }
 }
 
-pub struct Finding {
+pub struct DiskUpdate {
     /// Read after the walk, so that what a pod has given back is never missing from both.
     pub spaces: Spaces,
     pub pod: Option<(String, Walked)>,
@@ -86,28 +86,30 @@ impl Spaces {
 
 /// One pod's walks.
 #[derive(Default)]
-struct Beat {
+struct WalkState {
     layers: Layers,
     rests_until: Option<Instant>,
 }
 
 type Measure = fn(&Disks, &PodFiles, &mut Layers) -> Result<PodDisk, crate::host::Error>;
 
-pub struct Surveyor<F> {
+pub struct Walker<F> {
     report: F,
     measure: Measure,
-    beats: HashMap<String, Beat>,
-    slow_walks: HashMap<String, mpsc::Receiver<Beat>>,
+    states: HashMap<String, WalkState>,
+    slow_walks: HashMap<String, mpsc::Receiver<WalkState>>,
 }
 
-pub fn spawn(report: impl Fn(Finding) + Clone + Send + 'static) -> io::Result<mpsc::Sender<Order>> {
-    let (orders, inbox) = mpsc::channel::<Order>();
-    thread::Builder::new().name("survey".into()).spawn(move || {
-        let mut surveyor = Surveyor::new(report, Disks::measure);
+pub fn spawn(
+    report: impl Fn(DiskUpdate) + Clone + Send + 'static,
+) -> io::Result<mpsc::Sender<DiskPlan>> {
+    let (orders, inbox) = mpsc::channel::<DiskPlan>();
+    thread::Builder::new().name("disk_watch".into()).spawn(move || {
+        let mut walker = Walker::new(report, Disks::measure);
         let Ok(mut order) = inbox.recv() else { return };
         let mut disks = order.locate();
         loop {
-            surveyor.round(&disks, &order.pods);
+            walker.round(&disks, &order.pods);
             match inbox.recv_timeout(if order.pods.is_empty() { IDLE_PERIOD } else { BUSY_PERIOD })
             {
                 Ok(next) => {
@@ -123,24 +125,24 @@ pub fn spawn(report: impl Fn(Finding) + Clone + Send + 'static) -> io::Result<mp
 }
 
 /// A single round, for a look that no running agent answers. Slow walks are left out.
-pub fn once(order: &Order) -> Vec<Finding> {
+pub fn once(order: &DiskPlan) -> Vec<DiskUpdate> {
     let (findings, found) = mpsc::channel();
     let report = move |finding| drop(findings.send(finding));
-    Surveyor::new(report, Disks::measure).round(&order.locate(), &order.pods);
+    Walker::new(report, Disks::measure).round(&order.locate(), &order.pods);
     found.try_iter().collect()
 }
 
-impl<F: Fn(Finding) + Clone + Send + 'static> Surveyor<F> {
+impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
     pub fn new(report: F, measure: Measure) -> Self {
-        Self { report, measure, beats: HashMap::new(), slow_walks: HashMap::new() }
+        Self { report, measure, states: HashMap::new(), slow_walks: HashMap::new() }
     }
 
     pub fn round(&mut self, disks: &Disks, pods: &[PodFiles]) {
-        (self.report)(Finding { spaces: Spaces::read(disks), pod: None });
-        let mut beats = std::mem::take(&mut self.beats);
+        (self.report)(DiskUpdate { spaces: Spaces::read(disks), pod: None });
+        let mut states = std::mem::take(&mut self.states);
         self.slow_walks.retain(|uid, done| match done.try_recv() {
             Ok(beat) => {
-                beats.insert(uid.clone(), beat);
+                states.insert(uid.clone(), beat);
                 false
             }
             Err(error) => error == mpsc::TryRecvError::Empty,
@@ -149,21 +151,26 @@ impl<F: Fn(Finding) + Clone + Send + 'static> Surveyor<F> {
             if self.slow_walks.contains_key(&pod.uid) {
                 continue;
             }
-            let beat = beats.remove(&pod.uid).unwrap_or_default();
+            let beat = states.remove(&pod.uid).unwrap_or_default();
             let resting = beat.rests_until.is_some_and(|until| Instant::now() < until);
             if resting || self.slow_walks.len() >= MAX_SLOW_WALKS {
-                self.beats.insert(pod.uid.clone(), beat);
+                self.states.insert(pod.uid.clone(), beat);
                 continue;
             }
             let done = self.start_walk(disks.clone(), pod.clone(), beat);
             match done.recv_timeout(WALK_PATIENCE) {
-                Ok(beat) => drop(self.beats.insert(pod.uid.clone(), beat)),
+                Ok(beat) => drop(self.states.insert(pod.uid.clone(), beat)),
                 Err(_) => drop(self.slow_walks.insert(pod.uid.clone(), done)),
             }
         }
     }
 
-    fn start_walk(&self, disks: Disks, pod: PodFiles, mut beat: Beat) -> mpsc::Receiver<Beat> {
+    fn start_walk(
+        &self,
+        disks: Disks,
+        pod: PodFiles,
+        mut beat: WalkState,
+    ) -> mpsc::Receiver<WalkState> {
         let (report, measure) = (self.report.clone(), self.measure);
         let (finish, done) = mpsc::channel();
         // With no pid left for a thread the channel closes, and the next round tries again.
@@ -173,8 +180,8 @@ impl<F: Fn(Finding) + Clone + Send + 'static> Surveyor<F> {
             let took = started.elapsed();
             let rests_until = started + took + took * REST_FACTOR;
             let walked = Walked { disk, good_until: rests_until + took + STALE_AFTER };
-            report(Finding { spaces: Spaces::read(&disks), pod: Some((pod.uid, walked)) });
-            let _ = finish.send(Beat { rests_until: Some(rests_until), ..beat });
+            report(DiskUpdate { spaces: Spaces::read(&disks), pod: Some((pod.uid, walked)) });
+            let _ = finish.send(WalkState { rests_until: Some(rests_until), ..beat });
         });
         done
     }

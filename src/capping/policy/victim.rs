@@ -2,22 +2,22 @@
 
 use std::time::{Duration, Instant};
 
-use super::alarm::Alarms;
 use super::release::patience;
-use super::{Alarm, Life, Overrun, Pod, Resource, Rule};
+use super::shortage::Shortages;
+use super::{Liveness, MeasuredPod, Overrun, Resource, Rule, Shortage};
 
 /// What a container gets between a late SIGTERM and SIGKILL: the kubelet's own minimum.
-const SIGTERM_COURTESY: Duration = Duration::from_secs(2);
+const SIGTERM_WAIT: Duration = Duration::from_secs(2);
 
 /// Why a pod was capped.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Cause {
-    Pressure { rule: Rule, alarm: Alarm, usage: u64 },
+pub enum CapReason {
+    Pressure { rule: Rule, shortage: Shortage, usage: u64 },
     Limit(Overrun),
     Overdue,
 }
 
-impl Cause {
+impl CapReason {
     pub fn rule(&self) -> Rule {
         match self {
             Self::Pressure { rule, .. } => *rule,
@@ -26,9 +26,9 @@ impl Cause {
         }
     }
 
-    pub fn alarm(&self) -> Option<&Alarm> {
+    pub fn shortage(&self) -> Option<&Shortage> {
         match self {
-            Self::Pressure { alarm, .. } => Some(alarm),
+            Self::Pressure { shortage, .. } => Some(shortage),
             Self::Limit(_) | Self::Overdue => None,
         }
     }
@@ -39,7 +39,7 @@ pub struct Action {
     pub uid: String,
     pub step: Step,
     pub deadline: Instant,
-    pub cause: Cause,
+    pub cause: CapReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,22 +59,22 @@ pub enum Step {
 }
 
 #[derive(Clone, Debug)]
-pub struct Sentence {
+pub struct Victim {
     pub deadline: Instant,
-    pub cause: Cause,
+    pub cause: CapReason,
     signalled_at: Option<Instant>,
     killed: bool,
     exited: bool,
     reported_stuck: bool,
 }
 
-impl Sentence {
-    pub fn new(deadline: Instant, cause: Cause) -> Self {
+impl Victim {
+    pub fn new(deadline: Instant, cause: CapReason) -> Self {
         let (killed, exited, reported_stuck) = (false, false, false);
         Self { deadline, cause, signalled_at: None, killed, exited, reported_stuck }
     }
 
-    pub fn action(&self, pod: &Pod, step: Step) -> Action {
+    pub fn action(&self, pod: &MeasuredPod, step: Step) -> Action {
         Action { uid: pod.uid.clone(), step, deadline: self.deadline, cause: self.cause.clone() }
     }
 
@@ -84,13 +84,13 @@ impl Sentence {
     }
 
     /// The steps that have come due.
-    pub fn advance(&mut self, pod: &Pod, alarms: &Alarms, now: Instant) -> Vec<Step> {
+    pub fn advance(&mut self, pod: &MeasuredPod, shortages: &Shortages, now: Instant) -> Vec<Step> {
         let mut steps = Vec::new();
         if now >= self.deadline && pod.is_candidate() {
-            steps.extend(self.signal(pod, alarms, now));
+            steps.extend(self.signal(pod, shortages, now));
         }
         let Some(signalled_at) = self.signalled_at else { return steps };
-        if pod.life != Life::Running && !self.exited {
+        if pod.life != Liveness::Running && !self.exited {
             self.exited = true;
             steps.push(Step::Exited);
         }
@@ -98,25 +98,28 @@ impl Sentence {
         let stuck = match &self.cause {
             _ if self.reported_stuck => None,
             _ if !self.exited => waited_out(Resource::Pids).then_some(Step::DidNotDie),
-            Cause::Pressure { alarm, usage, .. } => {
-                let resource = alarm.resource();
+            CapReason::Pressure { shortage, usage, .. } => {
+                let resource = shortage.resource();
                 let keeps_most = pod.holds(resource).is_some_and(|held| held > usage / 2);
-                (keeps_most && alarms.concern(resource) && waited_out(resource))
+                (keeps_most && shortages.concern(resource) && waited_out(resource))
                     .then_some(Step::DidNotRelease)
             }
-            Cause::Limit(_) | Cause::Overdue => None,
+            CapReason::Limit(_) | CapReason::Overdue => None,
         };
         self.reported_stuck |= stuck.is_some();
         steps.extend(stuck);
         steps
     }
 
-    fn signal(&mut self, pod: &Pod, alarms: &Alarms, now: Instant) -> Option<Step> {
-        let urgent = |alarm: &Alarm| alarm.is_hard_memory() && alarm.due_at(Rule::Unblock) <= now;
-        let courteous = pod.may_lack_sigterm && !self.killed && !alarms.met().iter().any(urgent);
+    fn signal(&mut self, pod: &MeasuredPod, shortages: &Shortages, now: Instant) -> Option<Step> {
+        let urgent = |shortage: &Shortage| {
+            shortage.is_hard_memory() && shortage.due_at(Rule::Unblock) <= now
+        };
+        let gets_sigterm_first =
+            pod.may_lack_sigterm && !self.killed && !shortages.met().iter().any(urgent);
         let first_signal = self.signalled_at.is_none();
         let signalled_at = *self.signalled_at.get_or_insert(now);
-        if courteous && now < signalled_at + SIGTERM_COURTESY {
+        if gets_sigterm_first && now < signalled_at + SIGTERM_WAIT {
             return first_signal.then_some(Step::Terminate);
         }
         self.killed = true;

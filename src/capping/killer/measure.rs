@@ -3,14 +3,16 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use super::disk_watch::Spaces;
 use super::limits::overrun;
-use super::roster::Entry;
-use super::survey::Spaces;
-use crate::capping::policy::{Deletion, Filesystem, Immunity, Life, Pod, Resource, Usage};
+use super::tracked::Entry;
+use crate::capping::policy::{
+    Exemption, Filesystem, Liveness, MeasuredPod, Resource, Termination, Usage,
+};
 use crate::cluster;
 use crate::host::{PodCgroup, PodDisk};
 
-pub struct Census<'a> {
+pub struct Measurer<'a> {
     /// `None` if the cgroup tree cannot be read.
     pub cgroups: Option<&'a HashMap<String, PodCgroup>>,
     pub spaces: &'a Spaces,
@@ -20,8 +22,8 @@ pub struct Census<'a> {
     pub now: Instant,
 }
 
-impl Census<'_> {
-    pub fn measure(&self, entry: &Entry) -> Pod {
+impl Measurer<'_> {
+    pub fn measure(&self, entry: &Entry) -> MeasuredPod {
         let pod = &*entry.pod;
         let cgroup = self.cgroups.and_then(|cgroups| cgroups.get(&pod.uid));
         let has_processes = match cgroup {
@@ -29,10 +31,10 @@ impl Census<'_> {
             None => self.cgroups.map(|_| false),
         };
         let life = match has_processes {
-            Some(false) if pod.deletion.is_some() || pod.finished => Life::Exited,
-            Some(false) => Life::Starting,
+            Some(false) if pod.deletion.is_some() || pod.finished => Liveness::Exited,
+            Some(false) => Liveness::Starting,
             // A pod that may be running keeps its deadline, but has no usage to earn it one.
-            Some(true) | None => Life::Running,
+            Some(true) | None => Liveness::Running,
         };
         let walked = entry.walked.as_ref().filter(|walked| self.now < walked.good_until);
         let disk = walked.and_then(|it| it.disk.as_ref().ok()).filter(|_| has_processes.is_some());
@@ -47,12 +49,12 @@ impl Census<'_> {
         }
         let limited = disk.filter(|_| self.enforces_storage_limits && pod.deletion.is_some());
         let node_device = self.spaces.get(Filesystem::Node).map(|space| space.device);
-        Pod {
+        MeasuredPod {
             uid: pod.uid.clone(),
             priority: pod.priority,
             memory_request: pod.memory_request,
             storage_request: pod.storage_request,
-            immunity: self.immunity(pod),
+            exemption: self.exemption(pod),
             deletion: deletion(pod),
             life,
             usage,
@@ -62,11 +64,11 @@ impl Census<'_> {
         }
     }
 
-    fn immunity(&self, pod: &cluster::Pod) -> Option<Immunity> {
+    fn exemption(&self, pod: &cluster::Pod) -> Option<Exemption> {
         if pod.mirror_of.is_some() || self.own_pod == Some(&pod.uid) {
-            return Some(Immunity::Exempt);
+            return Some(Exemption::Exempt);
         }
-        pod.excluded.then_some(Immunity::Excluded)
+        pod.excluded.then_some(Exemption::Excluded)
     }
 
     /// Each part counts on the filesystems that it is really on.
@@ -82,10 +84,10 @@ impl Census<'_> {
     }
 }
 
-fn deletion(pod: &cluster::Pod) -> Option<Deletion> {
+fn deletion(pod: &cluster::Pod) -> Option<Termination> {
     let deletion = pod.deletion.as_ref()?;
     let sleep = Some(Duration::from_secs(pod.pre_stop_sleep_seconds)).filter(|it| !it.is_zero());
-    Some(Deletion {
+    Some(Termination {
         first_at: deletion.first_at,
         shortened_to: deletion.shortened.then_some(deletion.ends_at),
         sleeps_until: sleep.and_then(|sleep| deletion.first_at.checked_add(sleep)),
