@@ -52,7 +52,7 @@ pub struct NodeArgs {
     settings: kubelet::Flags,
 
     #[command(flatten)]
-    pub guard: capping::Flags,
+    pub capping: capping::Flags,
 
     #[command(flatten)]
     pub exclusions: Exclusions,
@@ -60,7 +60,7 @@ pub struct NodeArgs {
 
 impl NodeArgs {
     pub fn load_settings(&self) -> Result<Loader, kubelet::Error> {
-        Loader::load(self.settings.clone(), Root::new(self.guard.host_root.clone()))
+        Loader::load(self.settings.clone(), Root::new(self.capping.host_root.clone()))
     }
 
     pub fn node_name(&self) -> Result<String, String> {

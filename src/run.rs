@@ -41,12 +41,12 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
 
     let events = Events::new(&cluster);
     let node = cluster.watch_node();
-    let NodeArgs { guard, exclusions, .. } = args.node;
-    let dry_run = guard.dry_run;
+    let NodeArgs { capping, exclusions, .. } = args.node;
+    let dry_run = capping.dry_run;
     let pressure = loader
         .map(|it| {
             capping::Job::start(
-                guard,
+                capping,
                 it,
                 exclusions.clone(),
                 &cluster,

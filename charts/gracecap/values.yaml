@@ -21,6 +21,8 @@ pressure:
   hostPaths: [/var/lib, /var/log/pods, /etc]
 # Log, count and emit Events, but neither delete nor signal. The taint is still removed.
 dryRun: false
+# Act a margin above a hard threshold, so that the kubelet never sees it crossed.
+actAhead: true
 # End a terminating pod before the kubelet evicts healthy pods in its place.
 protectHealthyPods: true
 # End any pod whose shortened grace period has run out, pressure or not.

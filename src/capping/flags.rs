@@ -1,4 +1,4 @@
-//! The flags of the pressure job, other than its thresholds.
+//! The flags of the capping job, other than its thresholds.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,12 +6,19 @@ use std::time::Duration;
 use crate::syntax::{Switch, parse_duration};
 
 #[derive(Clone, Debug, clap::Args)]
-#[group(id = "guard")]
+#[group(id = "capping")]
 #[command(next_help_heading = "Capping")]
 pub struct Flags {
     /// Log, count and emit Events, but delete and signal nothing. The taint is still removed
     #[arg(long, env = "GRACECAP_DRY_RUN", switch = false)]
     pub dry_run: bool,
+
+    /// Act a margin above a hard threshold, sized by how fast the signal is falling, so that the
+    /// kubelet never sees it crossed
+    ///
+    /// When false, nothing is ended until a threshold is met.
+    #[arg(long, env = "GRACECAP_ACT_AHEAD", switch = true)]
+    pub(super) act_ahead: bool,
 
     /// Also end a terminating pod when the kubelet would evict healthy pods in its place
     ///
@@ -27,6 +34,8 @@ pub struct Flags {
     pub(super) enforce_overdue: bool,
 
     /// How long disk pressure must last, so that the kubelet can first remove unused images
+    ///
+    /// There is no wait where terminating pods are filling the disk, which that would only delay.
     #[arg(long, env = "GRACECAP_DISK_RECLAIM_WAIT", value_name = "DURATION")]
     #[arg(value_parser = parse_duration, default_value = "20s")]
     pub(super) disk_reclaim_wait: Duration,

@@ -1,4 +1,9 @@
-//! The pressure job: connects the guard to the cluster, the settings, the log and the metrics.
+//! The first job: capping a terminating pod's grace period when the node runs short.
+//!
+//! `policy/` decides, and is pure. `killer/` is the thread that feeds it measurements and carries
+//! its decisions out. `report/` tells the cluster, the log and the metrics afterwards. This file
+//! starts them and joins them to the pod watch, and `reload.rs` keeps the thresholds those of the
+//! running kubelet. `simulator/` tests the first two against a model of a node.
 
 mod flags;
 pub mod killer;
@@ -16,19 +21,19 @@ use tokio::sync::{Mutex, oneshot, watch};
 use crate::cluster::{Cluster, Events, Exclusions, Node, Pods, Seen};
 use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
-use killer::{Input, Killer, Snapshot};
+use killer::{Input, Snapshot};
 use report::{Announcer, Gauges};
 
 pub use flags::Flags;
 
-/// How long a page waits for the guard.
+/// How long a page waits for the killer.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(5);
-/// Anyone may scrape, so scrapes get no more of the guard's time than one look in this long.
+/// Anyone may scrape, so scrapes get no more of the killer's time than one look in this long.
 const SCRAPE_SPACING: Duration = Duration::from_secs(1);
 
 pub struct Job {
     pub pods: watch::Receiver<Option<Pods>>,
-    guard: mpsc::Sender<Input>,
+    killer: mpsc::Sender<Input>,
     gauges: Gauges,
     last_scrape: Mutex<Option<Instant>>,
 }
@@ -53,25 +58,25 @@ impl Job {
         health.require(killer::KILL_PATH, "not checked yet");
 
         let (notices, inbox) = unbounded_channel();
-        let guard = Killer::new(flags, loader.settings().clone());
         let beating = health.clone();
-        let guard = killer::spawn(guard, notices, move || beating.beat())?;
-        let to_guard = guard.clone();
-        let pods = cluster.watch_pods(exclusions, move |pod| drop(to_guard.send(Input::Pod(pod))));
+        let killer =
+            killer::spawn(flags, loader.settings().clone(), notices, move || beating.beat())?;
+        let to_killer = killer.clone();
+        let pods = cluster.watch_pods(exclusions, move |pod| drop(to_killer.send(Input::Pod(pod))));
         require_pods(&health, pods.clone());
 
         tokio::spawn(Announcer::new(cluster, events, metrics, pods.clone(), dry_run).run(inbox));
-        tokio::spawn(reload::follow(loader, cluster.clone(), node, guard.clone()));
+        tokio::spawn(reload::follow(loader, cluster.clone(), node, killer.clone()));
         tokio::spawn(cluster.clone().expect_permission("create", "events.k8s.io", "events"));
         if !dry_run {
             tokio::spawn(cluster.clone().expect_permission("delete", "", "pods"));
         }
-        Ok(Self { pods, guard, gauges: Gauges::new(metrics), last_scrape: Mutex::default() })
+        Ok(Self { pods, killer, gauges: Gauges::new(metrics), last_scrape: Mutex::default() })
     }
 
     pub async fn look(&self, every_pod: bool) -> Result<Snapshot, String> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.guard.send(Input::Look { every_pod, answer });
+        let _ = self.killer.send(Input::Look { every_pod, answer });
         let snapshot = tokio::time::timeout(LOOK_TIMEOUT, answered).await;
         snapshot.ok().and_then(Result::ok).ok_or_else(|| "the agent's loop does not answer".into())
     }

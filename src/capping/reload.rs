@@ -1,4 +1,4 @@
-//! Keeps the guard's settings those of the running kubelet.
+//! Keeps the killer's settings those of the running kubelet.
 
 use std::sync::mpsc;
 use std::time::Duration;
@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use super::report::Quantity;
 use crate::capping::killer::Input;
 use crate::cluster::{Cluster, Node, Seen};
-use crate::kubelet::{Loader, Settings};
+use crate::kubelet::{KubeletVersion, Loader, Settings};
 use crate::observe::Health;
 
 const PERIOD: Duration = Duration::from_secs(60);
@@ -19,20 +19,20 @@ pub async fn follow(
     mut loader: Loader,
     cluster: Cluster,
     mut node: watch::Receiver<Seen<Node>>,
-    guard: mpsc::Sender<Input>,
+    killer: mpsc::Sender<Input>,
 ) {
     announce(loader.settings(), cluster.health());
     let _ = tokio::time::timeout(NODE_WAIT, node.wait_for(|node| node.get().is_some())).await;
     loop {
         let Node { kubelet_address, kubelet_version, .. } =
             node.borrow().get().cloned().unwrap_or_default();
-        let _ = guard.send(Input::KubeletVersion(kubelet_version));
+        let _ = killer.send(Input::KubeletVersion(KubeletVersion::parse(&kubelet_version)));
         let before = loader.settings().clone();
         let settings =
             loader.reload(Some((cluster.config(), cluster.node_name(), kubelet_address)));
         let settings = settings.await;
         if *settings != before {
-            let _ = guard.send(Input::Settings(settings.clone()));
+            let _ = killer.send(Input::Settings(settings.clone()));
             announce(settings, cluster.health());
         }
         tokio::time::sleep(PERIOD).await;
@@ -42,7 +42,7 @@ pub async fn follow(
 fn announce(settings: &Settings, health: &Health) {
     let each = settings.thresholds.iter().map(|(threshold, _)| {
         let level = match threshold.level {
-            crate::capping::policy::Amount::Fraction(share) => format!("{:.1}%", share * 100.0),
+            crate::eviction::Amount::Fraction(share) => format!("{:.1}%", share * 100.0),
             level => Quantity::of(threshold.signal, level.of(0)).to_string(),
         };
         match threshold.grace_period.as_secs_f64() {

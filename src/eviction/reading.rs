@@ -1,14 +1,36 @@
 //! What is left of a resource.
 
-use std::collections::BTreeMap;
-
 use super::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reading {
     pub available: u64,
     pub capacity: u64,
+    /// What the signal counts as used although the kernel can free it and end nobody: page cache
+    /// for the kubelet's memory signals, and swap that pods may use for `MemAvailable`.
+    pub reclaimable: u64,
 }
 
-/// A missing signal is unknown, and meets no threshold.
-pub type Readings = BTreeMap<Signal, Reading>;
+impl Reading {
+    pub fn new(available: u64, capacity: u64) -> Self {
+        Self { available, capacity, reclaimable: 0 }
+    }
+}
+
+/// One look at the node. A missing signal is unknown, and meets no threshold.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Readings([Option<Reading>; Signal::ALL.len()]);
+
+impl Readings {
+    pub fn get(&self, signal: Signal) -> Option<Reading> {
+        self.0[signal.index()]
+    }
+
+    pub fn set(&mut self, signal: Signal, reading: Option<Reading>) {
+        self.0[signal.index()] = reading;
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (Signal, Reading)> {
+        Signal::ALL.into_iter().filter_map(|signal| Some((signal, self.get(signal)?)))
+    }
+}

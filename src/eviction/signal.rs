@@ -60,6 +60,18 @@ impl Signal {
         Self::Pids,
     ];
 
+    /// Its place in [`Self::ALL`].
+    pub fn index(self) -> usize {
+        match self {
+            Self::MemAvailable => 0,
+            Self::Memory => 1,
+            Self::AllocatableMemory => 2,
+            Self::Bytes(filesystem) => 3 + filesystem as usize,
+            Self::Inodes(filesystem) => 6 + filesystem as usize,
+            Self::Pids => 9,
+        }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::MemAvailable => "MemAvailable",

@@ -3,6 +3,9 @@
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
+use procfs::FromRead;
+use procfs::process::Stat;
+
 use super::Root;
 use super::file::{Error, OrGone, Text, name_of, subdirectories};
 
@@ -131,6 +134,15 @@ impl ContainerCgroup {
     pub fn id(&self) -> &str {
         let name = name_of(&self.0).trim_end_matches(".scope");
         name.rsplit(['-', ':']).next().unwrap_or(name)
+    }
+
+    /// The oldest process: every other one was forked from it or exec'd in later.
+    pub(super) fn main_process(&self, root: &Root) -> Result<Option<i32>, Error> {
+        let started = |pid: i32| {
+            let stat = Stat::from_file(root.proc().join(format!("{pid}/stat"))).ok()?;
+            Some((stat.starttime, pid))
+        };
+        Ok(self.pids()?.into_iter().filter_map(started).min().map(|(_, pid)| pid))
     }
 
     /// Includes the cgroups that the runtime or the container made below this one.

@@ -1,6 +1,6 @@
 //! The node's filesystems, and what a pod keeps on them. Any call here may hang with the disk.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -48,6 +48,8 @@ pub struct PodDisk {
     pub logs: BTreeMap<String, Tally>,
     /// By container id.
     pub layers: BTreeMap<String, Tally>,
+    /// The ids of the containers that have processes.
+    pub running: BTreeSet<String>,
 }
 
 impl PodDisk {
@@ -101,13 +103,10 @@ impl Disks {
         let device = path.metadata().map_err(|cause| Error::new(path, cause))?.dev();
         let stat = statvfs(path).map_err(|cause| Error::new(path, cause))?;
         let bytes = |blocks| u64::from(blocks).saturating_mul(stat.fragment_size().into());
-        let inodes = Reading { available: stat.files_free().into(), capacity: stat.files().into() };
+        let inodes = Reading::new(stat.files_free().into(), stat.files().into());
         Ok(Space {
             device,
-            bytes: Reading {
-                available: bytes(stat.blocks_available()),
-                capacity: bytes(stat.blocks()),
-            },
+            bytes: Reading::new(bytes(stat.blocks_available()), bytes(stat.blocks())),
             inodes: Some(inodes).filter(|inodes| inodes.capacity > 0),
         })
     }
@@ -129,7 +128,7 @@ impl Disks {
             disk.logs.extend(walk_if_there(&logs)?.map(|tally| (name_of(&logs).into(), tally)));
         }
         if let Some(cgroup) = &pod.cgroup {
-            self.find_layers(cgroup, layers)?;
+            disk.running = self.find_layers(cgroup, layers)?;
         }
         for (id, layer) in layers.iter() {
             disk.layers.extend(walk_if_there(layer)?.map(|tally| (id.clone(), tally)));
@@ -138,10 +137,17 @@ impl Disks {
         Ok(disk)
     }
 
-    fn find_layers(&self, cgroup: &PodCgroup, layers: &mut Layers) -> Result<(), Error> {
+    /// Adds the layers of the containers that have processes, and returns their ids.
+    fn find_layers(
+        &self,
+        cgroup: &PodCgroup,
+        layers: &mut Layers,
+    ) -> Result<BTreeSet<String>, Error> {
+        let mut running = BTreeSet::new();
         for container in cgroup.containers()? {
+            let Some(pid) = container.pids()?.into_iter().min() else { continue };
+            running.insert(container.id().into());
             if !layers.contains_key(container.id())
-                && let Some(pid) = container.pids()?.into_iter().min()
                 && let Some(layer) =
                     Overlay::of(&self.root, &pid.to_string()).or_gone()?.writable_layer
             {
@@ -150,6 +156,6 @@ impl Disks {
                 layers.insert(container.id().into(), layer);
             }
         }
-        Ok(())
+        Ok(running)
     }
 }

@@ -15,6 +15,7 @@ pub struct Meminfo {
     /// `MemAvailable` out of `MemTotal`.
     pub kernel: Reading,
     pub hugepage_pool: u64,
+    pub swap_free: u64,
 }
 
 impl Meminfo {
@@ -22,22 +23,33 @@ impl Meminfo {
         let meminfo = Text::read(root.proc().join("meminfo"))?;
         let bytes = |key| meminfo.field(key).map(|kib| kib.saturating_mul(1024));
         Ok(Self {
-            kernel: Reading { available: bytes("MemAvailable:")?, capacity: bytes("MemTotal:")? },
+            kernel: Reading::new(bytes("MemAvailable:")?, bytes("MemTotal:")?),
             hugepage_pool: bytes("Hugetlb:").unwrap_or_default(),
+            swap_free: bytes("SwapFree:").unwrap_or_default(),
         })
     }
 }
 
+/// What a cgroup uses.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemoryUse {
+    /// Its usage less its inactive file pages, which is what the kubelet counts.
+    pub working_set: u64,
+    /// The part of the working set that the kernel can take back.
+    pub page_cache: u64,
+    /// The part that is in tmpfs files and shared memory.
+    pub tmpfs: u64,
+}
+
 /// What the whole node uses, which `memory.available` takes from `MemTotal`.
-pub fn node_working_set(root: &Root) -> Result<u64, Error> {
+pub fn node_memory(root: &Root) -> Result<MemoryUse, Error> {
     let Hierarchy { version, top } = Hierarchy::of(root);
     // The true root of cgroup v2 has no `memory.current`; a node inside a container has.
     if version == Version::V1 || top.join("memory.current").exists() {
-        return working_set(version, &top);
+        return memory_use(version, &top);
     }
     let stat = Text::read(top.join("memory.stat"))?;
-    let usage = stat.field("anon")?.saturating_add(stat.field("file")?);
-    Ok(usage.saturating_sub(stat.field("inactive_file")?))
+    within(stat.field("anon")?.saturating_add(stat.field("file")?), &stat, "")
 }
 
 impl Kubepods {
@@ -45,27 +57,64 @@ impl Kubepods {
     pub fn allocatable_memory(&self) -> Result<Option<Reading>, Error> {
         let version = self.hierarchy.version;
         let file = if version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
-        let limit = Text::read(self.path.join(file))?;
-        let capacity = if limit.content() == "max" { NO_LIMIT } else { limit.number()? };
+        let capacity = limit(&self.path.join(file))?;
         if capacity >= NO_LIMIT {
             return Ok(None);
         }
-        let available = capacity.saturating_sub(working_set(version, &self.path)?);
-        Ok(Some(Reading { available, capacity }))
+        let used = memory_use(version, &self.path)?;
+        let available = capacity.saturating_sub(used.working_set);
+        Ok(Some(Reading { available, capacity, reclaimable: used.page_cache }))
     }
 }
 
 impl PodCgroup {
-    pub fn working_set(&self) -> Result<u64, Error> {
-        working_set(self.hierarchy.version, &self.path)
+    pub fn memory(&self) -> Result<MemoryUse, Error> {
+        memory_use(self.hierarchy.version, &self.path)
+    }
+
+    /// How much more swap its containers may use.
+    pub fn swap_room(&self) -> Result<u64, Error> {
+        let mut room = 0_u64;
+        for container in self.containers()?.iter().map(|container| &container.0) {
+            let own = match self.hierarchy.version {
+                // A container with a memory limit gets the same limit on memory and swap together.
+                Version::V1 if limit(&container.join("memory.limit_in_bytes"))? < NO_LIMIT => 0,
+                Version::V1 => NO_LIMIT,
+                Version::V2 => limit(&container.join("memory.swap.max"))?
+                    .saturating_sub(limit(&container.join("memory.swap.current"))?),
+            };
+            // The sandbox has no limit, and nothing to swap out either.
+            room = room.saturating_add(
+                own.min(memory_use(self.hierarchy.version, container)?.working_set),
+            );
+        }
+        Ok(room)
     }
 }
 
-fn working_set(version: Version, cgroup: &Path) -> Result<u64, Error> {
-    let (usage, inactive) = match version {
-        Version::V1 => ("memory.usage_in_bytes", "total_inactive_file"),
-        Version::V2 => ("memory.current", "inactive_file"),
+fn limit(file: &Path) -> Result<u64, Error> {
+    let text = Text::read(file.into())?;
+    if text.content() == "max" { Ok(NO_LIMIT) } else { text.number() }
+}
+
+fn memory_use(version: Version, cgroup: &Path) -> Result<MemoryUse, Error> {
+    let (usage, prefix) = match version {
+        Version::V1 => ("memory.usage_in_bytes", "total_"),
+        Version::V2 => ("memory.current", ""),
     };
     let usage = Text::read(cgroup.join(usage))?.number()?;
-    Ok(usage.saturating_sub(Text::read(cgroup.join("memory.stat"))?.field(inactive)?))
+    let stat = Text::read(cgroup.join("memory.stat"))?;
+    let used = within(usage, &stat, prefix)?;
+    // These usages include the kernel's own caches of files, which only cgroup v2 sets out.
+    let slab = stat.field("slab_reclaimable").unwrap_or_default();
+    Ok(MemoryUse { page_cache: used.page_cache.saturating_add(slab).min(used.working_set), ..used })
+}
+
+fn within(usage: u64, stat: &Text, prefix: &str) -> Result<MemoryUse, Error> {
+    let field = |name| stat.field(&format!("{prefix}{name}"));
+    Ok(MemoryUse {
+        working_set: usage.saturating_sub(field("inactive_file")?),
+        page_cache: field("active_file").unwrap_or_default(),
+        tmpfs: field("shmem").unwrap_or_default(),
+    })
 }

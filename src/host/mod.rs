@@ -1,4 +1,8 @@
-//! procfs, cgroups and filesystems. Knows nothing of Kubernetes' API.
+//! The machine: procfs, cgroups, filesystems and signals. Knows nothing of Kubernetes' API.
+//!
+//! Every path lies under a [`Root`], which is `--host-root`, so a test can lay a node out in a
+//! folder. A pod is found by the UID in its cgroup's name. What cannot be read is an error that
+//! names the file, and never a zero. Only `kill.rs` and `squeeze.rs` change anything on the node.
 
 mod cgroup;
 mod disk;
@@ -9,6 +13,8 @@ mod overlay;
 mod pids;
 mod resident;
 mod root;
+mod self_check;
+mod squeeze;
 #[cfg(test)]
 pub mod tests;
 mod walk;
@@ -16,10 +22,10 @@ mod walk;
 pub use cgroup::{ContainerCgroup, Kubepods, PodCgroup};
 pub use disk::{Disks, Layers, PodDisk, PodFiles, Space};
 pub use file::Error;
-pub use kill::check_kill_path;
-pub use memory::{Meminfo, node_working_set};
+pub use kill::Signaller;
+pub use memory::{Meminfo, MemoryUse, node_memory};
 pub use pids::available_pids;
 pub use resident::lock_program;
 pub use root::Root;
-#[cfg(test)]
+pub use self_check::check_kill_path;
 pub use walk::Tally;

@@ -13,7 +13,7 @@ pub fn available_pids(root: &Root) -> Result<Reading, Error> {
     let tasks = loadavg.content().split_whitespace().nth(3).and_then(|it| it.split_once('/'));
     let total = tasks.and_then(|(_, total)| total.parse().ok());
     let total = total.ok_or_else(|| loadavg.lacks("running/total tasks"))?;
-    Ok(Reading { available: capacity.saturating_sub(total), capacity })
+    Ok(Reading::new(capacity.saturating_sub(total), capacity))
 }
 
 impl PodCgroup {

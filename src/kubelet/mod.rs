@@ -15,12 +15,14 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 mod thresholds;
+mod version;
 
 use std::fmt;
 use std::path::PathBuf;
 
 pub use flags::Flags;
 pub use loader::Loader;
+pub use version::KubeletVersion;
 
 use crate::eviction::Threshold;
 

@@ -7,10 +7,10 @@ use tokio::time::timeout;
 
 use super::Report;
 use crate::capping;
-use crate::capping::killer::{Input, Killer};
+use crate::capping::killer::{Input, look_once};
 use crate::cluster::{self, Cluster, Node, Pods};
 use crate::flags::RunArgs;
-use crate::kubelet::Loader;
+use crate::kubelet::{KubeletVersion, Loader};
 use crate::observe::{Health, Metrics};
 use crate::startup_taint;
 
@@ -31,7 +31,7 @@ pub async fn look_directly(args: RunArgs) -> Result<Report, Box<dyn Error>> {
     let answers = answers.unwrap_or_else(|_| Err("the API server does not answer".into()));
     let node = args.node.node_name().ok();
     let mut report = match loader {
-        Some(loader) => look_at_pressure(args.node.guard, loader, answers.as_ref().ok()).await,
+        Some(loader) => look_at_pressure(args.node.capping, loader, answers.as_ref().ok()).await,
         None => Report::default(),
     };
     match answers {
@@ -61,12 +61,13 @@ async fn look_at_pressure(
 ) -> Report {
     let kubelet =
         answers.map(|it| (it.cluster.config(), it.cluster.node_name(), it.node.kubelet_address));
-    let mut guard = Killer::new(flags, loader.reload(kubelet).await.clone());
+    let settings = loader.reload(kubelet).await.clone();
+    let mut inputs = Vec::new();
     if let Some(Answers { node, pods, .. }) = answers {
-        guard.take(Input::KubeletVersion(node.kubelet_version.clone()));
-        pods.values().for_each(|pod| guard.take(Input::Pod(pod.clone())));
+        inputs.push(Input::KubeletVersion(KubeletVersion::parse(&node.kubelet_version)));
+        inputs.extend(pods.values().cloned().map(Input::Pod));
     }
-    let snapshot = guard.look_once();
+    let snapshot = look_once(flags, settings, inputs);
     let mut report = Report::of(&snapshot);
     report.warnings.splice(..0, snapshot.settings.warnings.into_iter().chain(snapshot.problems));
     report

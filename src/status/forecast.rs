@@ -1,16 +1,15 @@
 //! What will become of each terminating pod. The verdicts are the policy's own.
 
-use std::collections::HashMap;
 use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{
-    CapReason, Exemption, Liveness, MeasuredPod, Resource, Shortage, SpareReason, Verdict, choose,
-    rank,
+    Blame, CapReason, Exemption, Judgement, Liveness, MeasuredPod, Spared, Verdict,
 };
-use crate::capping::report::{explain, title};
+use crate::capping::report::{explain, explain_sparing, title, why_spared};
+use crate::cluster::Pod;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -30,91 +29,79 @@ pub struct Forecast {
 
 pub struct Forecaster<'a> {
     snapshot: &'a Snapshot,
-    /// By UID: what each shortage means for the pod, in the order in which they are answered.
-    verdicts: HashMap<&'a str, Vec<(&'a Shortage, Verdict)>>,
-    /// By UID: what the first byte of a memory shortfall would mean.
-    if_short: HashMap<&'a str, Verdict>,
+    /// Of each shortage, in the order in which they are answered.
+    judgements: Vec<Judgement<'a>>,
+    /// Of the first byte of a memory shortfall.
+    if_short: Option<Judgement<'a>>,
 }
 
 impl<'a> Forecaster<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let Snapshot { policy, pods, at, .. } = snapshot;
-        let mut verdicts = HashMap::<_, Vec<_>>::new();
-        for shortage in policy.shortages() {
-            for (pod, verdict) in policy.judge(shortage, pods, *at) {
-                verdicts.entry(pod.uid.as_str()).or_default().push((shortage, verdict));
-            }
+        let judge = |shortage: &_| policy.judge(shortage, pods, *at);
+        let judgements = policy.shortages().iter().map(judge).collect();
+        Self {
+            snapshot,
+            judgements,
+            if_short: policy.if_memory_were_short(*at).as_ref().map(judge),
         }
-        let ranking = rank(pods, Resource::Memory);
-        let if_short = choose(&ranking, Resource::Memory, 1, policy.rules().protect).into_iter();
-        let if_short = if_short.map(|(pod, verdict)| (pod.uid.as_str(), verdict)).collect();
-        Self { snapshot, verdicts, if_short }
     }
 
     pub fn forecast(&self, pod: &MeasuredPod) -> Forecast {
         let Snapshot { policy, at, .. } = self.snapshot;
         let plain =
             |verdict, reason: &str| Forecast { verdict, reason: reason.into(), deadline: None };
-        let timed = |verdict, cause: &CapReason, deadline| Forecast {
-            verdict,
-            reason: explain(cause),
-            deadline: Some(deadline),
+        let timed = |verdict, reason: &CapReason, deadline| {
+            let blamed = reason.blame().and_then(|blame| self.blamed(blame));
+            Forecast {
+                verdict,
+                reason: explain(&pod.uid, reason, blamed),
+                deadline: Some(deadline),
+            }
         };
-        if pod.life != Liveness::Running {
+        if pod.liveness() != Liveness::Running {
             return plain(PodVerdict::Exited, "it has no processes");
         }
-        if pod.exemption == Some(Exemption::Excluded) {
-            return plain(
-                PodVerdict::Exempt,
-                "it matches --exclude-namespace or --exclude-selector",
-            );
+        if let Some(exemption) = pod.exemption() {
+            let reason = match exemption {
+                Exemption::Excluded => "it matches --exclude-namespace or --exclude-selector",
+                Exemption::System => "it is static, system-critical or the agent itself",
+            };
+            return plain(PodVerdict::Exempt, reason);
         }
-        if pod.is_exempt() {
-            return plain(PodVerdict::Exempt, "it is static, system-critical or the agent itself");
+        if let Some((deadline, reason)) = policy.victim(&pod.uid) {
+            return timed(PodVerdict::Capped, reason, deadline);
         }
-        if let Some((deadline, cause)) = policy.victim(&pod.uid) {
-            return timed(PodVerdict::Capped, cause, deadline);
-        }
-        let verdicts = self.verdicts.get(pod.uid.as_str()).map_or(&[][..], Vec::as_slice);
-        let by_pressure = verdicts.iter().filter_map(|(shortage, verdict)| {
-            let Verdict::Take(rule) = *verdict else { return None };
-            let deadline = policy.deadline(pod, rule, shortage, shortage.due_at(rule).max(*at));
-            let usage = pod.holds(shortage.resource())?;
-            Some((deadline, CapReason::Pressure { rule, shortage: **shortage, usage }))
+        let by_pressure = self.judgements.iter().filter_map(|judgement| {
+            let Verdict::End { rule, deadline, .. } = judgement.of(pod)? else { return None };
+            Some((deadline, judgement.cap_reason(pod, rule)))
         });
         let coming = policy.without_pressure(pod, *at).into_iter().chain(by_pressure);
-        if let Some((deadline, cause)) = coming.min_by_key(|(deadline, _)| *deadline) {
-            return timed(PodVerdict::WillBeCapped, &cause, deadline.max(*at));
+        match coming.min_by_key(|(deadline, _)| *deadline) {
+            Some((deadline, reason)) => timed(PodVerdict::WillBeCapped, &reason, deadline.max(*at)),
+            None => plain(PodVerdict::Spared, &self.why_spared(pod)),
         }
-        let reason = match (verdicts.first(), self.if_short.get(pod.uid.as_str())) {
-            (Some((shortage, verdict)), _) => {
-                format!("{}: {}", shortage.threshold.signal, self.say(verdict))
-            }
-            (None, Some(verdict)) => {
-                format!("no pressure; if memory ran short, {}", self.say(verdict))
-            }
-            (None, None) => "no pressure".into(),
-        };
-        plain(PodVerdict::Spared, &reason)
     }
 
-    fn say(&self, verdict: &Verdict) -> String {
-        let name =
-            |uid: &String| self.snapshot.objects.get(uid).map_or(uid.clone(), |it| it.path());
-        match verdict {
-            Verdict::Take(rule) => format!("{} would take it", title(*rule)),
-            Verdict::Spare(SpareReason::UsageUnknown) => "its usage is unknown".into(),
-            Verdict::Spare(SpareReason::Awaiting(uid)) => {
-                format!("{} is still being measured", name(uid))
-            }
-            Verdict::Spare(SpareReason::CausedBy(uid)) => {
-                format!("{} is the real cause", name(uid))
-            }
-            Verdict::Spare(SpareReason::NotNeeded) => "other pods cover the shortfall".into(),
-            Verdict::Spare(SpareReason::Negligible) => "it holds under 5% of the shortfall".into(),
-            Verdict::Spare(SpareReason::ProtectOff) => {
-                "a healthy pod ranks ahead, and Protect is off".into()
-            }
+    fn why_spared(&self, pod: &MeasuredPod) -> String {
+        if let Some(judgement) = self.judgements.first()
+            && let Some(Verdict::Spare(reason)) = judgement.of(pod)
+        {
+            let (uid, shortage, blame) =
+                (pod.uid.clone(), judgement.shortage, judgement.blame.clone());
+            return explain_sparing(
+                &Spared { uid, shortage, blame, reason },
+                self.blamed(&judgement.blame),
+            );
         }
+        let outcome = self.if_short.as_ref().and_then(|judgement| match judgement.of(pod)? {
+            Verdict::End { rule, .. } => Some(format!("{} would end it", title(rule))),
+            Verdict::Spare(reason) => Some(why_spared(reason, self.blamed(&judgement.blame))),
+        });
+        outcome.map_or("no pressure".into(), |it| format!("no pressure; if memory ran short, {it}"))
+    }
+
+    fn blamed(&self, blame: &Blame) -> Option<&Pod> {
+        self.snapshot.objects.get(blame.cause.pod()?).map(|pod| &**pod)
     }
 }

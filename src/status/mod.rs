@@ -1,4 +1,8 @@
 //! `gracecap status`: what the agent sees, and what it would do about it.
+//!
+//! The command asks the running agent for a [`Report`] (`command.rs`), or takes the same look by
+//! itself (`direct.rs`), and prints it as a table or as JSON. Its verdicts come from the policy's
+//! own code, run on a copy of the killer's state, so it cannot disagree with what then happens.
 
 mod command;
 mod direct;

@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::forecast::{Forecaster, PodVerdict};
 use crate::capping::killer::Snapshot;
-use crate::capping::policy::{self, Signal, lost_races, rank};
+use crate::capping::policy::{Liveness, MeasuredPod, lost_races, rank};
+use crate::eviction::{Amount, Resource, Signal};
 use crate::startup_taint;
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -14,11 +15,11 @@ pub struct Report {
     pub source: String,
     pub node: Option<String>,
     pub dry_run: bool,
-    /// `None` without the pressure job.
-    pub settings: Option<Settings>,
+    /// `None` without the capping job.
+    pub settings: Option<SettingsInUse>,
     pub signals: Vec<SignalState>,
     pub ranked_by: Option<String>,
-    pub ranking: Vec<Ranked>,
+    pub ranking: Vec<RankedPod>,
     pub candidates: Vec<Candidate>,
     /// `None` without a cluster.
     pub taint: Option<startup_taint::Status>,
@@ -27,26 +28,32 @@ pub struct Report {
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Settings {
+pub struct SettingsInUse {
     pub source: String,
     pub max_pod_grace_period_seconds: i64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct SignalState {
     pub name: String,
     pub available: Option<u64>,
     pub capacity: Option<u64>,
-    pub thresholds: Vec<Threshold>,
+    #[serde(default)]
+    pub fall_per_second: Option<u64>,
+    pub thresholds: Vec<ThresholdState>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Threshold {
+pub struct ThresholdState {
     pub kind: String,
     /// `None` for a percentage of an unknown capacity.
     pub level: Option<u64>,
     pub headroom: Option<i64>,
+    /// How far above the level the agent would act now, at the most.
+    #[serde(default)]
+    pub margin: Option<u64>,
     pub minimum_reclaim: Option<u64>,
     pub grace_period_seconds: f64,
     pub source: String,
@@ -54,7 +61,7 @@ pub struct Threshold {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Ranked {
+pub struct RankedPod {
     pub namespace: String,
     pub name: String,
     pub uid: String,
@@ -79,18 +86,18 @@ pub struct Candidate {
 }
 
 impl Report {
-    /// The pressure job's part; the caller knows the rest.
+    /// The capping job's part; the caller knows the rest.
     pub fn of(snapshot: &Snapshot) -> Self {
         let Snapshot { policy, settings, pods, objects, at, .. } = snapshot;
         let ranked_by = policy.shortages().first().map_or(Signal::Memory, |it| it.threshold.signal);
         let resource = ranked_by.resource();
-        let ranking = rank(pods, resource).into_iter().filter_map(|pod| {
+        let ranking = rank(pods, resource, *at).into_iter().filter_map(|pod| {
             let object = objects.get(&pod.uid)?;
-            Some(Ranked {
+            Some(RankedPod {
                 namespace: object.namespace.clone(),
                 name: object.name.clone(),
                 uid: pod.uid.clone(),
-                usage: pod.holds(resource),
+                usage: pod.uses(resource),
                 request: pod.request(resource),
                 priority: pod.priority,
             })
@@ -98,10 +105,8 @@ impl Report {
         let ranking: Vec<_> = ranking.collect();
 
         let forecaster = Forecaster::new(snapshot);
-        let lingers = |pod: &policy::MeasuredPod| {
-            pod.deletion.is_some_and(|it| it.removed) && pod.life != policy::Liveness::Running
-        };
-        let terminating = pods.iter().filter(|pod| pod.deletion.is_some() && !lingers(pod));
+        let lingers = |pod: &MeasuredPod| pod.is_removed() && pod.liveness() != Liveness::Running;
+        let terminating = pods.iter().filter(|pod| pod.termination.is_some() && !lingers(pod));
         let candidates = terminating.filter_map(|pod| {
             let (object, forecast) = (objects.get(&pod.uid)?, forecaster.forecast(pod));
             let time_left = forecast.deadline.map(|it| it.saturating_duration_since(*at));
@@ -110,7 +115,7 @@ impl Report {
                 name: object.name.clone(),
                 uid: pod.uid.clone(),
                 rank: ranking.iter().position(|ranked| ranked.uid == pod.uid).map(|it| it + 1),
-                memory_bytes: pod.holds(policy::Resource::Memory),
+                memory_bytes: pod.uses(Resource::Memory),
                 disk_bytes: snapshot.disk_bytes.get(&pod.uid).copied(),
                 verdict: forecast.verdict,
                 reason: forecast.reason,
@@ -122,7 +127,7 @@ impl Report {
 
         Self {
             dry_run: policy.rules().dry_run,
-            settings: Some(Settings {
+            settings: Some(SettingsInUse {
                 source: settings.source.name().into(),
                 max_pod_grace_period_seconds: settings.max_pod_grace_period,
             }),
@@ -138,27 +143,36 @@ impl Report {
 
 impl SignalState {
     fn of(signal: Signal, snapshot: &Snapshot) -> Self {
-        let reading = snapshot.policy.readings().get(&signal);
+        let reading = snapshot.policy.readings().get(signal);
         let (available, capacity) = reading.map(|it| (it.available, it.capacity)).unzip();
-        let amount = |amount: policy::Amount| match amount {
-            policy::Amount::Absolute(amount) => Some(amount),
+        let amount = |amount: Amount| match amount {
+            Amount::Absolute(amount) => Some(amount),
             share => capacity.map(|capacity| share.of(capacity)),
         };
         let own = snapshot.thresholds.iter().filter(|(threshold, _)| threshold.signal == signal);
         let thresholds = own.map(|(threshold, source)| {
+            let state = snapshot.policy.thresholds().find(|it| it.threshold == *threshold);
             let level = amount(threshold.level);
             let headroom =
                 available.zip(level).and_then(|(it, level)| it.checked_signed_diff(level));
-            Threshold {
+            ThresholdState {
                 kind: threshold.kind().into(),
                 level,
                 headroom,
+                margin: state.map(|it| it.margin),
                 minimum_reclaim: amount(threshold.minimum_reclaim),
                 grace_period_seconds: threshold.grace_period.as_secs_f64(),
                 source: source.clone(),
-                met: headroom.is_some_and(i64::is_negative),
+                met: state.is_some_and(|it| it.met_since().is_some()),
             }
         });
-        Self { name: signal.name().into(), available, capacity, thresholds: thresholds.collect() }
+        let fall_per_second = reading.map(|_| snapshot.policy.fall_per_second(signal) as u64);
+        Self {
+            name: signal.name().into(),
+            available,
+            capacity,
+            fall_per_second,
+            thresholds: thresholds.collect(),
+        }
     }
 }

@@ -4,12 +4,12 @@ use std::fmt;
 
 use super::forecast::PodVerdict;
 use super::report::{Candidate, Report, SignalState};
-use crate::capping::policy::Signal;
-use crate::capping::report::Quantity;
+use crate::capping::report::{Quantity, trend};
+use crate::eviction::Signal;
 use crate::observe::OneLine;
 
-const SIGNALS: [&str; 7] =
-    ["SIGNAL", "AVAILABLE", "THRESHOLD", "LEVEL", "HEADROOM", "MET", "SOURCE"];
+const SIGNALS: [&str; 9] =
+    ["SIGNAL", "AVAILABLE", "TREND", "THRESHOLD", "LEVEL", "HEADROOM", "MARGIN", "MET", "SOURCE"];
 const PODS: [&str; 6] = ["RANK", "POD", "MEMORY", "DISK", "VERDICT", "WHY"];
 
 impl fmt::Display for Report {
@@ -45,23 +45,18 @@ impl fmt::Display for Report {
     }
 }
 
-fn signal_rows(state: &SignalState) -> Vec<[String; 7]> {
+fn signal_rows(state: &SignalState) -> Vec<[String; 9]> {
     let signal = Signal::ALL.into_iter().find(|signal| signal.name() == state.name);
     let amount = |amount: Option<i128>| match signal.zip(amount) {
         Some((signal, amount)) => Quantity::of(signal, amount).to_string(),
         None => "unknown".to_owned(),
     };
     let (name, available) = (state.name.clone(), amount(state.available.map(Into::into)));
+    let trend = signal.zip(state.fall_per_second).map_or("-".into(), |(it, fall)| trend(it, fall));
     if state.thresholds.is_empty() {
-        return vec![[
-            name,
-            available,
-            "none".into(),
-            "-".into(),
-            "-".into(),
-            "-".into(),
-            "-".into(),
-        ]];
+        return vec![
+            [&*name, &available, &trend, "none", "-", "-", "-", "-", "-"].map(String::from),
+        ];
     }
     let rows = state.thresholds.iter().map(|threshold| {
         let kind = match threshold.grace_period_seconds {
@@ -71,7 +66,9 @@ fn signal_rows(state: &SignalState) -> Vec<[String; 7]> {
         let level = amount(threshold.level.map(Into::into));
         let headroom = amount(threshold.headroom.map(Into::into));
         let met = if threshold.met { "YES" } else { "no" }.to_owned();
-        [name.clone(), available.clone(), kind, level, headroom, met, threshold.source.clone()]
+        let (margin, source) = (amount(threshold.margin.map(Into::into)), &threshold.source);
+        [&name, &available, &trend, &kind, &level, &headroom, &margin, &met, source]
+            .map(String::clone)
     });
     rows.collect()
 }

@@ -20,6 +20,7 @@
 {{- if $settings.pressure -}}
 {{- $env = merge $env (dict
   "GRACECAP_HOST_ROOT" "/host"
+  "GRACECAP_ACT_AHEAD" (ternary "false" "" (eq (toString $values.actAhead) "false"))
   "GRACECAP_PROTECT_HEALTHY_PODS" (ternary "" "false" $values.protectHealthyPods)
   "GRACECAP_ENFORCE_OVERDUE" (ternary "true" "" $values.enforceOverdue)
   "GRACECAP_MIN_MEM_AVAILABLE" (include "gracecap.text" $values.minMemAvailable)

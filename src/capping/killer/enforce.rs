@@ -1,21 +1,83 @@
-//! From a step of the policy to signals.
+//! From a step of the policy to signals and squeezes.
 
-use crate::capping::policy::Step;
+use std::sync::mpsc::{self, SyncSender};
+use std::{io, thread};
+
+use crate::capping::policy::Stop;
 use crate::cluster::Pod;
-use crate::host::{self, ContainerCgroup, PodCgroup, Root};
+use crate::host::{self, ContainerCgroup, PodCgroup, Root, Signaller};
 
-/// Tries every container, and returns the first failure.
-pub fn enforce(step: Step, pod: &Pod, cgroup: &PodCgroup, root: &Root) -> Result<(), host::Error> {
-    let signal = |cgroup: &ContainerCgroup| {
-        let known = pod.containers.iter().find(|it| it.id.as_deref() == Some(cgroup.id()));
-        match (step, known) {
-            (Step::Terminate, Some(container)) if container.may_lack_sigterm => {
-                cgroup.terminate(root)
-            }
-            // The sandbox, most likely. In a shared pid namespace its end is everyone's.
-            (Step::Terminate, None) => Ok(()),
-            _ => cgroup.kill(),
+/// Squeezes that may wait for their turn. One that finds no room is asked for again a second later.
+const SQUEEZE_QUEUE: usize = 4;
+
+/// A dry run holds nothing that can touch a pod.
+pub enum Mode<E> {
+    DryRun,
+    Live(E),
+}
+
+/// `cgroup` is `None` if the host could not find the pod's.
+pub trait Enforcer {
+    /// Tries every container, and returns the first failure.
+    fn signal(&mut self, pod: &Pod, cgroup: Option<&PodCgroup>, stop: Stop) -> Result<(), String>;
+    /// Returns at once.
+    fn squeeze(&mut self, pod: &Pod, cgroup: Option<&PodCgroup>);
+}
+
+pub struct RealEnforcer {
+    signaller: Signaller,
+    squeezes: SyncSender<PodCgroup>,
+}
+
+impl Mode<RealEnforcer> {
+    /// `squeezed` is called on another thread with the outcome of each squeeze.
+    pub fn new(
+        dry_run: bool,
+        root: Root,
+        squeezed: impl Fn(Result<(), String>) + Send + 'static,
+    ) -> io::Result<Self> {
+        if dry_run {
+            return Ok(Self::DryRun);
         }
-    };
-    cgroup.containers()?.iter().map(signal).fold(Ok(()), Result::and)
+        let (squeezes, queue) = mpsc::sync_channel::<PodCgroup>(SQUEEZE_QUEUE);
+        thread::Builder::new().name("squeeze".into()).spawn(move || {
+            for cgroup in queue {
+                squeezed(cgroup.squeeze().map_err(|error| error.to_string()));
+            }
+        })?;
+        Ok(Self::Live(RealEnforcer { signaller: Signaller::new(root), squeezes }))
+    }
+}
+
+impl RealEnforcer {
+    fn signal_one(
+        &self,
+        pod: &Pod,
+        cgroup: &ContainerCgroup,
+        stop: Stop,
+    ) -> Result<(), host::Error> {
+        let container = pod.containers.iter().find(|it| it.id.as_deref() == Some(cgroup.id()));
+        match (stop, container.map(|container| container.may_lack_sigterm)) {
+            (Stop::Kill, _) | (Stop::Terminate, Some(false)) => self.signaller.kill(cgroup),
+            (Stop::Terminate, Some(true)) => self.signaller.terminate(cgroup),
+            // The sandbox, most likely. In a shared pid namespace its end is everyone's.
+            (Stop::Terminate, None) => Ok(()),
+        }
+    }
+}
+
+impl Enforcer for RealEnforcer {
+    fn signal(&mut self, pod: &Pod, cgroup: Option<&PodCgroup>, stop: Stop) -> Result<(), String> {
+        let cgroup = cgroup.ok_or("the pod's cgroup cannot be found")?;
+        let each = cgroup.containers().and_then(|containers| {
+            containers.iter().map(|it| self.signal_one(pod, it, stop)).fold(Ok(()), Result::and)
+        });
+        each.map_err(|error| error.to_string())
+    }
+
+    fn squeeze(&mut self, _: &Pod, cgroup: Option<&PodCgroup>) {
+        if let Some(cgroup) = cgroup {
+            let _ = self.squeezes.try_send(cgroup.clone());
+        }
+    }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use super::Flags;
-use super::disk_watch::Spaces;
-use crate::capping::policy::{Filesystem, Rules, Signal, Threshold};
-use crate::kubelet::Settings;
+use super::disks::Spaces;
+use crate::capping::Flags;
+use crate::capping::policy::{Rules, StorageLimits};
+use crate::eviction::{Filesystem, Signal, Threshold};
+use crate::kubelet::{KubeletVersion, Settings};
 
 /// Every threshold in force, each with where it came from.
 pub fn thresholds(settings: &Settings, spaces: &Spaces) -> Vec<(Threshold, String)> {
@@ -25,10 +26,21 @@ pub fn thresholds(settings: &Settings, spaces: &Spaces) -> Vec<(Threshold, Strin
     settings.thresholds.iter().cloned().chain(copies).collect()
 }
 
-pub fn rules(flags: &Flags, settings: &Settings, spaces: &Spaces) -> Rules {
+pub fn rules(
+    flags: &Flags,
+    settings: &Settings,
+    version: KubeletVersion,
+    spaces: &Spaces,
+) -> Rules {
     Rules {
         thresholds: thresholds(settings, spaces).into_iter().map(|(it, _)| it).collect(),
         cap: u64::try_from(settings.max_pod_grace_period).ok().map(Duration::from_secs),
+        storage_limits: match settings.enforces_storage_limits {
+            false => StorageLimits::None,
+            true if version.limits_sidecar_storage() => StorageLimits::WithSidecars,
+            true => StorageLimits::WithoutSidecars,
+        },
+        act_ahead: flags.act_ahead,
         protect: flags.protect_healthy_pods,
         enforce_overdue: flags.enforce_overdue,
         disk_reclaim_wait: flags.disk_reclaim_wait,

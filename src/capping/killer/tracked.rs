@@ -4,60 +4,64 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::disk_watch::Walked;
-use crate::capping::policy::{self, Liveness};
+use super::disks::Walked;
+use crate::capping::policy::{Liveness, MeasuredPod};
 use crate::cluster::Pod;
+use crate::host::PodDisk;
 
-/// How long a removed pod without processes is kept, so that what it gives back is accounted for.
+/// How long a removed pod without processes is kept, so that what it gives back is accounted for:
+/// longer than the kubelet's teardown, and for a victim as long as the policy waits for its disk.
 const LINGER: Duration = Duration::from_secs(10);
 const VICTIM_LINGER: Duration = Duration::from_secs(60);
 
-pub struct Entry {
-    pub pod: Arc<Pod>,
+pub struct TrackedPod {
+    pub object: Arc<Pod>,
     pub walked: Option<Walked>,
     empty_since: Option<Instant>,
 }
 
-/// By UID.
+impl TrackedPod {
+    /// `None` unless its last walk succeeded and is recent.
+    pub fn disk(&self, now: Instant) -> Option<&PodDisk> {
+        self.walked.as_ref().filter(|walked| now < walked.good_until)?.disk.as_ref().ok()
+    }
+}
+
+/// By UID, so that a new pod with an old name inherits nothing.
 #[derive(Default)]
-pub struct TrackedPods(BTreeMap<String, Entry>);
+pub struct TrackedPods(BTreeMap<String, TrackedPod>);
 
 impl TrackedPods {
-    pub fn apply(&mut self, pod: Arc<Pod>) {
-        match self.0.get_mut(&pod.uid) {
-            Some(entry) => entry.pod = pod,
-            None => {
-                drop(self.0.insert(pod.uid.clone(), Entry { pod, walked: None, empty_since: None }))
-            }
+    pub fn apply(&mut self, object: Arc<Pod>) {
+        if let Some(tracked) = self.0.get_mut(&object.uid) {
+            tracked.object = object;
+        } else {
+            self.0
+                .insert(object.uid.clone(), TrackedPod { object, walked: None, empty_since: None });
         }
     }
 
     pub fn record_walk(&mut self, uid: &str, walked: Walked) {
-        if let Some(entry) = self.0.get_mut(uid) {
-            entry.walked = Some(walked);
+        if let Some(tracked) = self.0.get_mut(uid) {
+            tracked.walked = Some(walked);
         }
     }
 
-    pub fn get(&self, uid: &str) -> Option<&Entry> {
-        self.0.get(uid)
+    pub fn object(&self, uid: &str) -> Option<Arc<Pod>> {
+        Some(self.0.get(uid)?.object.clone())
     }
 
-    pub fn entries(&self) -> impl Iterator<Item = &Entry> {
+    pub fn iter(&self) -> impl Iterator<Item = &TrackedPod> {
         self.0.values()
     }
 
-    pub fn has_deleted(&self) -> bool {
-        self.entries().any(|entry| entry.pod.deletion.is_some())
-    }
-
     /// Drops `measured` once both its object and its processes have been gone for a while.
-    pub fn retire(&mut self, measured: &policy::MeasuredPod, is_victim: bool, now: Instant) {
-        let Some(entry) = self.0.get_mut(&measured.uid) else { return };
-        let gone =
-            measured.deletion.is_some_and(|it| it.removed) && measured.life != Liveness::Running;
-        entry.empty_since = gone.then(|| entry.empty_since.unwrap_or(now));
+    pub fn retire(&mut self, measured: &MeasuredPod, is_victim: bool, now: Instant) {
+        let Some(tracked) = self.0.get_mut(&measured.uid) else { return };
+        let is_gone = measured.is_removed() && measured.liveness() != Liveness::Running;
+        tracked.empty_since = is_gone.then(|| tracked.empty_since.unwrap_or(now));
         let linger = if is_victim { VICTIM_LINGER } else { LINGER };
-        if entry.empty_since.is_some_and(|since| now >= since + linger) {
+        if tracked.empty_since.is_some_and(|since| now >= since + linger) {
             self.0.remove(&measured.uid);
         }
     }

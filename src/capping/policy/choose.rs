@@ -1,140 +1,76 @@
-//! Which candidates answer for a shortfall: the Unblock and Protect rules, without their timing.
+//! Question 4: does the kill pay? Which candidates to end, without the timing.
 
-use super::{Liveness, MeasuredPod, Resource, Rule};
+use super::{Cause, MeasuredPod, Rule, SpareReason};
 
-/// When the candidates cannot cover a shortfall, Protect leaves those holding under 1/20 of it.
-const NEGLIGIBLE_SHARE: u64 = 20;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Verdict {
-    Take(Rule),
-    Spare(SpareReason),
+/// A candidate that may be ended.
+#[derive(Clone, Copy, Debug)]
+pub struct Choice<'a> {
+    pub pod: &'a MeasuredPod,
+    pub rule: Rule,
+    /// What would really come back, in time.
+    pub frees: u64,
+    /// The kubelet is hanging on it, or will be next, and its end would let the kubelet go on.
+    pub blocks_the_kubelet: bool,
 }
 
-/// Why a candidate keeps its grace period.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum SpareReason {
-    UsageUnknown,
-    /// This running pod has not been measured, and may be the real cause.
-    Awaiting(String),
-    /// This pod, which nobody deleted, is the real cause.
-    CausedBy(String),
-    NotNeeded,
-    Negligible,
-    ProtectOff,
+/// What has to come back, beyond what is already on its way.
+#[derive(Clone, Copy, Debug)]
+pub struct Need {
+    /// For drains that are the cause: enough to clear the margin.
+    pub from_causes: u64,
+    /// For any other drain to be worth ending. It is 0 where ending the causes is enough.
+    pub from_anyone: u64,
 }
 
-/// A verdict for each candidate in `ranking`.
+/// The candidates to end, and why the others are spared. `choices` are in the kubelet's order.
 pub fn choose<'a>(
-    ranking: &[&'a MeasuredPod],
-    resource: Resource,
-    shortfall: u64,
-    protect: bool,
-) -> Vec<(&'a MeasuredPod, Verdict)> {
-    let mut places: Vec<_> = ranking.iter().map(|pod| Ranked::new(pod, resource)).collect();
-    if shortfall > 0 && kubelet_takes_a_healthy_pod(&places, shortfall) {
-        if protect {
-            take_to_protect(&mut places, resource, shortfall);
-        } else {
-            open(&mut places)
-                .for_each(|place| place.verdict = Verdict::Spare(SpareReason::ProtectOff));
-        }
-    }
-    let mut left = shortfall.saturating_sub(total(places.iter().filter(|place| place.is_taken())));
-    for place in head(&mut places).filter(|place| !place.is_taken()) {
-        if left > 0 {
-            left = left.saturating_sub(place.held());
-            place.verdict = Verdict::Take(Rule::Unblock);
-        }
-    }
-    let candidates = places.into_iter().filter(|place| place.pod.is_candidate());
-    candidates.map(|place| (place.pod, place.verdict)).collect()
-}
-
-/// A place in the ranking.
-struct Ranked<'a> {
-    pod: &'a MeasuredPod,
-    usage: Option<u64>,
-    verdict: Verdict,
-}
-
-impl<'a> Ranked<'a> {
-    fn new(pod: &'a MeasuredPod, resource: Resource) -> Self {
-        let usage = pod.holds(resource).filter(|_| pod.life == Liveness::Running);
-        let reason =
-            if usage.is_some() { SpareReason::NotNeeded } else { SpareReason::UsageUnknown };
-        Self { pod, usage, verdict: Verdict::Spare(reason) }
-    }
-
-    fn held(&self) -> u64 {
-        self.usage.unwrap_or_default()
-    }
-
-    fn is_open(&self) -> bool {
-        self.usage.is_some() && self.pod.is_candidate()
-    }
-
-    fn is_taken(&self) -> bool {
-        matches!(self.verdict, Verdict::Take(_))
-    }
-}
-
-fn total<'s, 'a: 's>(places: impl Iterator<Item = &'s Ranked<'a>>) -> u64 {
-    places.fold(0, |sum, place| sum.saturating_add(place.held()))
-}
-
-fn open<'s, 'a>(places: &'s mut [Ranked<'a>]) -> impl Iterator<Item = &'s mut Ranked<'a>> {
-    places.iter_mut().filter(|place| place.is_open())
-}
-
-/// The candidates ahead of every healthy pod. A pod without stats frees nothing, so the kubelet
-/// gets past it.
-fn head<'s, 'a>(places: &'s mut [Ranked<'a>]) -> impl Iterator<Item = &'s mut Ranked<'a>> {
-    places.iter_mut().filter(|place| place.usage.is_some()).take_while(|place| place.is_open())
-}
-
-/// Whether the kubelet would reach a healthy pod while a candidate still holds the resource.
-fn kubelet_takes_a_healthy_pod(places: &[Ranked], shortfall: u64) -> bool {
-    let Some(first_healthy) = places.iter().position(|place| !place.pod.is_candidate()) else {
-        return false;
-    };
-    let (ahead, behind) = places.split_at(first_healthy);
-    let unranked = |place: &Ranked| place.pod.deletion.is_some_and(|deletion| deletion.removed);
-    total(ahead.iter().filter(|place| !unranked(place))) < shortfall
-        && (behind.iter().any(Ranked::is_open) || ahead.iter().any(unranked))
-}
-
-fn take_to_protect(places: &mut [Ranked], resource: Resource, shortfall: u64) {
-    let cause = places
-        .iter()
-        .find(|place| place.usage.is_some() && !place.pod.is_candidate())
-        .filter(|place| place.held().saturating_sub(place.pod.request(resource)) >= shortfall)
-        .map(|place| (place.pod, place.held()));
-    let mut taken = Vec::new();
-    let mut covered = 0_u64;
-    for place in open(places) {
-        match cause {
-            Some((pod, held)) if pod.priority < place.pod.priority || held > place.held() => {
-                place.verdict = Verdict::Spare(SpareReason::CausedBy(pod.uid.clone()));
+    choices: &[Choice<'a>],
+    cause: &Cause,
+    need: Need,
+) -> (Vec<Choice<'a>>, SpareReason) {
+    match cause {
+        // Ending a drain would only put that eviction off.
+        Cause::FirstToEvict(_) => (Vec::new(), SpareReason::CauseGoesFirst),
+        Cause::Drains(uids) => {
+            let find = |uid: &String| choices.iter().find(|it| it.pod.uid == *uid).copied();
+            let causes: Vec<_> = uids.iter().filter_map(find).collect();
+            if let Some(enough) = smallest_cover(&causes, need.from_causes) {
+                return (enough, SpareReason::NotNeeded);
             }
-            _ if covered < shortfall => {
-                covered = covered.saturating_add(place.held());
-                taken.push(place);
+            // The causes go in any case, which at least stops the fall.
+            let left = need.from_anyone.saturating_sub(total(&causes));
+            let others = choices.iter().filter(|it| !uids.contains(&it.pod.uid));
+            match smallest_cover(&others.copied().collect::<Vec<_>>(), left) {
+                Some(more) => ([causes, more].concat(), SpareReason::NotNeeded),
+                None => (causes, SpareReason::CannotHelp),
             }
-            _ => {}
+        }
+        Cause::OtherPod(_) | Cause::PageCache | Cause::Unexplained => {
+            match smallest_cover(choices, need.from_anyone) {
+                Some(enough) => (enough, SpareReason::NotNeeded),
+                None => {
+                    let blocking = choices.iter().filter(|it| it.blocks_the_kubelet);
+                    (blocking.copied().collect(), SpareReason::CannotHelp)
+                }
+            }
         }
     }
-    let can_cover = covered >= shortfall;
+}
+
+/// Takes from the front until `amount` is covered, and then lets off each pod that the rest can do
+/// without. `None` if all of them together are too few.
+fn smallest_cover<'a>(choices: &[Choice<'a>], amount: u64) -> Option<Vec<Choice<'a>>> {
+    let count = (0..=choices.len()).find(|count| total(&choices[..*count]) >= amount)?;
+    let mut taken = choices[..count].to_vec();
     // From the back, so that of two pods that could be let off, the better ranked one is.
-    for place in taken.into_iter().rev() {
-        let without = covered.saturating_sub(place.held());
-        place.verdict = if without >= shortfall {
-            covered = without;
-            Verdict::Spare(SpareReason::NotNeeded)
-        } else if !can_cover && place.held().saturating_mul(NEGLIGIBLE_SHARE) < shortfall {
-            Verdict::Spare(SpareReason::Negligible)
-        } else {
-            Verdict::Take(Rule::Protect)
-        };
+    for index in (0..count).rev() {
+        if total(&taken).saturating_sub(taken[index].frees) >= amount {
+            taken.remove(index);
+        }
     }
+    Some(taken)
+}
+
+fn total(choices: &[Choice]) -> u64 {
+    choices.iter().fold(0, |sum, choice| sum.saturating_add(choice.frees))
 }

@@ -1,42 +1,90 @@
 //! The state between two decisions, and the decision itself.
 
-use std::collections::{HashMap, HashSet};
-use std::time::Instant;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, Instant};
 
-use super::choose::choose;
+use super::growth::History;
+use super::page_cache::is_worth_squeezing;
 use super::release::Release;
-use super::shortage::Shortages;
+use super::shortage::{Shortages, State};
 use super::victim::Victim;
 use super::{
-    Action, CapReason, Liveness, MeasuredPod, Readings, Rule, Rules, Shortage, SpareReason, Step,
-    Verdict, pace, rank,
+    Action, Blame, CapReason, Judgement, Liveness, MeasuredPod, Readings, Resource, Rules,
+    Shortage, Signal, SpareReason, Step, Verdict,
 };
 
-/// Call [`observe`](Self::observe) at each wake-up, and [`decide`](Self::decide) when
-/// [`wants_pods`](Self::wants_pods) says so or the pods have changed. Reading the node is cheap
-/// and measuring pods is not, hence the two steps.
+/// A squeeze is asked for again this often while the cache keeps coming back.
+const SQUEEZE_SPACING: Duration = Duration::from_secs(1);
+
+/// Decides which terminating pods end, and when.
+///
+/// The caller loops: it gives each reading of the node to [`observe`](Self::observe), calls
+/// [`decide`](Self::decide) with every pod when [`wants_pods`](Self::wants_pods) says so or a
+/// terminating pod has changed, takes the steps that come back, and sleeps until
+/// [`next_wake`](Self::next_wake). Reading the node is cheap and measuring pods is not, hence the
+/// two calls. Time is an argument, and must not go backwards.
+///
+/// In return:
+/// - Only a [candidate](MeasuredPod::is_candidate) is capped, signalled or squeezed, and in a dry
+///   run none is signalled or squeezed.
+/// - No deadline is set unless a threshold is met or within its margin, a storage limit is passed,
+///   or a shortened period is over. An unknown reading or usage sets none.
+/// - A deadline only moves earlier, and no signal comes before it.
+/// - Under a soft threshold no pod gets less than the cap.
+/// - What is known of a pod is forgotten at the first decision that it is missing from.
 #[derive(Clone, Debug)]
 pub struct Policy {
-    rules: Rules,
-    readings: Readings,
-    shortages: Shortages,
-    releases: HashMap<String, Release>,
-    victims: HashMap<String, Victim>,
-    /// The time of the last decision, if it had a deleted pod to watch.
-    watching_since: Option<Instant>,
-    has_candidate: bool,
+    pub(super) rules: Rules,
+    pub(super) readings: Readings,
+    pub(super) shortages: Shortages,
+    pub(super) history: History,
+    /// These three are by UID.
+    pub(super) releases: BTreeMap<String, Release>,
+    pub(super) victims: BTreeMap<String, Victim>,
+    said: BTreeMap<String, Vec<(Signal, SpareReason)>>,
+    pub(super) has_terminating: bool,
+    pub(super) has_candidate: bool,
+    decided_at: Option<Instant>,
+    /// How many thresholds were short at that decision. One more calls for another at once.
+    answered: usize,
+    /// The earliest time at which a verdict or a shortened period comes due.
+    next_due: Option<Instant>,
+    squeezed_at: Option<Instant>,
+}
+
+#[derive(Debug, Default)]
+pub struct Decision {
+    pub actions: Vec<Action>,
+    /// The UIDs of candidates whose page cache the kernel is to take back.
+    pub squeezes: Vec<String>,
+    /// Each is given once for as long as the pressure lasts.
+    pub spared: Vec<Spared>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Spared {
+    pub uid: String,
+    pub shortage: Shortage,
+    pub blame: Blame,
+    pub reason: SpareReason,
 }
 
 impl Policy {
     pub fn new(rules: Rules) -> Self {
         Self {
             rules,
-            readings: Readings::new(),
+            readings: Readings::default(),
             shortages: Shortages::default(),
-            releases: HashMap::new(),
-            victims: HashMap::new(),
-            watching_since: None,
+            history: History::default(),
+            releases: BTreeMap::new(),
+            victims: BTreeMap::new(),
+            said: BTreeMap::new(),
+            has_terminating: false,
             has_candidate: false,
+            decided_at: None,
+            answered: 0,
+            next_due: None,
+            squeezed_at: None,
         }
     }
 
@@ -45,6 +93,158 @@ impl Policy {
         self.rules = rules;
     }
 
+    pub fn observe(&mut self, readings: Readings, now: Instant) {
+        self.shortages.observe(&self.rules, &readings, now);
+        self.readings = readings;
+        self.answered = self.answered.min(self.shortages.current().len());
+        self.releases.values_mut().for_each(|release| release.forget_recovered(&self.shortages));
+    }
+
+    pub fn wants_pods(&self, now: Instant) -> bool {
+        self.next_decision(now).is_some_and(|at| at <= now)
+    }
+
+    pub fn next_wake(&self, now: Instant) -> Instant {
+        let sample = now + self.sample_interval(now);
+        self.next_decision(now).map_or(sample, |decision| decision.min(sample))
+    }
+
+    fn next_decision(&self, now: Instant) -> Option<Instant> {
+        let interval = self.decision_interval(now)?;
+        let is_news = self.has_candidate && self.shortages.current().len() > self.answered;
+        match self.decided_at {
+            Some(last) if !is_news => {
+                let deadlines = self.victims.values().map(|victim| victim.deadline);
+                let timers = deadlines.chain(self.next_due).filter(|at| *at > last);
+                Some(timers.fold(last + interval, Instant::min))
+            }
+            _ => Some(now),
+        }
+    }
+
+    /// `pods` is every pod of the node, measured just before the last reading.
+    pub fn decide(&mut self, pods: &[MeasuredPod], now: Instant) -> Decision {
+        self.take_stock(pods, now);
+        let mut decision = Decision::default();
+        let mut later = Vec::new();
+        for pod in pods.iter().filter(|pod| pod.is_candidate()) {
+            match self.without_pressure(pod, now) {
+                Some((due, _)) if now < due => later.push(due),
+                Some((_, reason)) => decision.actions.extend(self.cap(pod, now, reason)),
+                None => {}
+            }
+        }
+        let shortages =
+            if self.has_candidate { self.shortages.current().to_vec() } else { Vec::new() };
+        for shortage in &shortages {
+            let judgement = self.judge(shortage, pods, now);
+            for &(pod, verdict) in &judgement.verdicts {
+                match verdict {
+                    Verdict::End { due, .. } if now < due => later.push(due),
+                    Verdict::End { rule, deadline, .. } => {
+                        let reason = judgement.cap_reason(pod, rule);
+                        decision.actions.extend(self.cap(pod, deadline, reason));
+                    }
+                    Verdict::Spare(reason) => {
+                        decision.spared.extend(self.spare(pod, &judgement, reason))
+                    }
+                }
+            }
+        }
+        if !self.rules.dry_run {
+            for pod in pods {
+                let Some(victim) = self.victims.get_mut(&pod.uid) else { continue };
+                let step = victim.advance(pod, &self.shortages, now);
+                decision.actions.extend(step.map(|step| victim.action(pod, step)));
+            }
+            decision.squeezes = self.squeezes(pods, now);
+        }
+        self.next_due = later.into_iter().min();
+        self.decided_at = Some(now);
+        self.answered = self.shortages.current().len();
+        decision
+    }
+
+    /// The rules Limit and Overdue: when and why a candidate ends even if nothing is short.
+    pub fn without_pressure(
+        &self,
+        pod: &MeasuredPod,
+        now: Instant,
+    ) -> Option<(Instant, CapReason)> {
+        if let Some(overrun) =
+            pod.storage.as_ref().and_then(|it| it.overrun(self.rules.storage_limits))
+        {
+            return Some((now, CapReason::Limit(overrun)));
+        }
+        match pod.termination?.shortened_to {
+            Some(at) if self.rules.enforce_overdue => Some((at, CapReason::Overdue)),
+            _ => None,
+        }
+    }
+
+    /// The only place that sets a deadline, and it only ever moves one earlier.
+    fn cap(&mut self, pod: &MeasuredPod, deadline: Instant, reason: CapReason) -> Option<Action> {
+        if self.victims.get(&pod.uid).is_some_and(|victim| victim.deadline <= deadline) {
+            return None;
+        }
+        let victim = Victim::new(deadline, reason);
+        let action = victim.action(pod, Step::Cap);
+        self.victims.insert(pod.uid.clone(), victim);
+        Some(action)
+    }
+
+    /// `None` if this has been said already, or is no verdict yet.
+    fn spare(
+        &mut self,
+        pod: &MeasuredPod,
+        judgement: &Judgement,
+        reason: SpareReason,
+    ) -> Option<Spared> {
+        let Judgement { shortage, blame, .. } = judgement;
+        let said = self.said.entry(pod.uid.clone()).or_default();
+        let verdict = (shortage.threshold.signal, reason);
+        if reason == SpareReason::NotMetYet || said.contains(&verdict) {
+            return None;
+        }
+        said.push(verdict);
+        Some(Spared { uid: pod.uid.clone(), shortage: *shortage, blame: blame.clone(), reason })
+    }
+
+    fn squeezes(&mut self, pods: &[MeasuredPod], now: Instant) -> Vec<String> {
+        let is_wanted =
+            |it: &Shortage| self.rules.acts_on(&it.threshold) && it.calls_for_a_squeeze();
+        if self.squeezed_at.is_some_and(|at| now < at + SQUEEZE_SPACING)
+            || !self.shortages.all().any(is_wanted)
+        {
+            return Vec::new();
+        }
+        self.squeezed_at = Some(now);
+        pods.iter().filter(|pod| is_worth_squeezing(pod)).map(|pod| pod.uid.clone()).collect()
+    }
+
+    /// Brings what is remembered of the pods up to date, and decides nothing.
+    pub fn take_stock(&mut self, pods: &[MeasuredPod], now: Instant) {
+        let present: BTreeSet<_> = pods.iter().map(|pod| pod.uid.as_str()).collect();
+        let is_calm = self.shortages.near(now).next().is_none();
+        self.releases.retain(|uid, _| present.contains(uid.as_str()));
+        self.victims.retain(|uid, _| present.contains(uid.as_str()));
+        self.said.retain(|uid, _| !is_calm && present.contains(uid.as_str()));
+        self.history.note(pods, &self.readings, now);
+        for pod in pods {
+            if pod.liveness() == Liveness::Running && !self.releases.contains_key(&pod.uid) {
+                self.releases.insert(pod.uid.clone(), Release::default());
+            }
+            if let Some(release) = self.releases.get_mut(&pod.uid) {
+                release.note(pod, &self.shortages, now);
+            }
+        }
+        self.has_terminating = pods.iter().any(|pod| pod.termination.is_some());
+        self.has_candidate = pods.iter().any(MeasuredPod::is_candidate);
+    }
+}
+
+/// What `status` and the metrics read.
+impl Policy {
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
@@ -53,169 +253,37 @@ impl Policy {
         &self.readings
     }
 
+    /// In the order in which they are answered.
     pub fn shortages(&self) -> &[Shortage] {
-        self.shortages.met()
+        self.shortages.current()
+    }
+
+    /// The state of each threshold whose signal is known, short or not.
+    pub fn thresholds(&self) -> impl Iterator<Item = &Shortage> {
+        self.shortages.all()
+    }
+
+    pub fn fall_per_second(&self, signal: Signal) -> f64 {
+        self.shortages.fall_per_second(signal)
     }
 
     pub fn victim(&self, uid: &str) -> Option<(Instant, &CapReason)> {
-        self.victims.get(uid).map(|victim| (victim.deadline, &victim.cause))
+        self.victims.get(uid).map(|victim| (victim.deadline, &victim.reason))
     }
 
-    pub fn observe(&mut self, readings: Readings, now: Instant) {
-        self.shortages.observe(&self.rules, &readings, now);
-        self.readings = readings;
-        self.releases.values_mut().for_each(|releases| releases.forget_recovered(&self.shortages));
-    }
-
-    pub fn wants_pods(&self, now: Instant) -> bool {
-        self.next_decision().is_some_and(|at| at <= now)
-    }
-
-    pub fn next_wake(&self, now: Instant) -> Instant {
-        let sample = now + pace::sample_interval(&self.rules, &self.readings, self.has_candidate);
-        self.next_decision().map_or(sample, |decision| decision.min(sample))
-    }
-
-    fn next_decision(&self) -> Option<Instant> {
-        let last = self.watching_since?;
-        let dying = self.victims.values().any(Victim::is_dying);
-        let routine =
-            last + pace::decision_interval(self.shortages(), self.has_candidate, dying, last);
-        let timers = self.shortages().iter();
-        let timers = timers.flat_map(|it| [it.due_at(Rule::Protect), it.due_at(Rule::Unblock)]);
-        let deadlines = self.victims.values().map(|victim| victim.deadline);
-        Some(timers.chain(deadlines).filter(|at| *at > last).fold(routine, Instant::min))
-    }
-
-    /// `pods` has every deleted pod and, while a shortage is met, all the others too. Whatever is
-    /// known of a pod that is not among them is forgotten.
-    pub fn decide(&mut self, pods: &[MeasuredPod], now: Instant) -> Vec<Action> {
-        self.take_stock(pods, now);
-        let mut actions = Vec::new();
-        for pod in pods.iter().filter(|pod| pod.is_candidate()) {
-            if let Some((_, cause)) = self.without_pressure(pod, now).filter(|(at, _)| *at <= now) {
-                actions.extend(self.cap(pod, now, cause));
-            }
-        }
-        for shortage in self.shortages().to_vec() {
-            for (pod, verdict) in self.judge(&shortage, pods, now) {
-                if let Verdict::Take(rule) = verdict
-                    && shortage.due_at(rule) <= now
-                {
-                    let usage = pod.holds(shortage.resource()).unwrap_or_default();
-                    let deadline = self.deadline(pod, rule, &shortage, now);
-                    actions.extend(self.cap(
-                        pod,
-                        deadline,
-                        CapReason::Pressure { rule, shortage, usage },
-                    ));
-                }
-            }
-        }
-        for pod in pods.iter().filter(|_| !self.rules.dry_run) {
-            if let Some(victim) = self.victims.get_mut(&pod.uid) {
-                let steps = victim.advance(pod, &self.shortages, now);
-                actions.extend(steps.into_iter().map(|step| victim.action(pod, step)));
-            }
-        }
-        actions
-    }
-
-    /// When and why a candidate ends even if the node is short of nothing.
-    pub fn without_pressure(
-        &self,
-        pod: &MeasuredPod,
-        now: Instant,
-    ) -> Option<(Instant, CapReason)> {
-        let over_limit = pod.over_limit.clone().map(|overrun| (now, CapReason::Limit(overrun)));
-        let overdue_at = pod.deletion?.shortened_to.filter(|_| self.rules.enforce_overdue);
-        over_limit.or(overdue_at.map(|at| (at, CapReason::Overdue)))
-    }
-
-    /// What `shortage` means for each candidate that it has not dealt with, once it is due.
-    pub fn judge<'a>(
-        &self,
-        shortage: &Shortage,
-        pods: &'a [MeasuredPod],
-        now: Instant,
-    ) -> Vec<(&'a MeasuredPod, Verdict)> {
-        let resource = shortage.resource();
-        // A hard threshold cannot wait for a soft deadline.
-        let deadline = |pod: &MeasuredPod| {
-            let deadline = self.victims.get(&pod.uid)?.deadline;
-            // A dry run's victim lives on. Counting it as ever about to go keeps the run from
-            // naming a second victim that a real one would not have needed.
-            let deadline = if self.rules.dry_run { deadline.max(now) } else { deadline };
-            (deadline <= now || !shortage.threshold.is_hard()).then_some(deadline)
-        };
-        let shortfall = pods.iter().fold(shortage.shortfall(), |left, pod| {
-            let Some(releases) = self.releases.get(&pod.uid) else { return left };
-            left.saturating_sub(releases.about_to_release(pod, deadline(pod), resource, now))
-        });
-        let ranking = rank(pods.iter().filter(|pod| deadline(pod).is_none()), resource);
-        let mut verdicts = choose(&ranking, resource, shortfall, self.rules.protect);
-
-        let unmeasured = ranking.iter().find(|pod| {
-            pod.life == Liveness::Running
-                && pod.holds(resource).is_none()
-                && !self.releases.get(&pod.uid).is_some_and(|it| it.is_unmeasurable(resource, now))
-        });
-        if let Some(unmeasured) = unmeasured {
-            for (_, verdict) in verdicts.iter_mut().filter(|it| matches!(it.1, Verdict::Take(_))) {
-                *verdict = Verdict::Spare(SpareReason::Awaiting(unmeasured.uid.clone()));
-            }
-        }
-        verdicts
-    }
-
-    /// The deadline that `pod` gets if `rule` takes it at `now`.
-    pub fn deadline(
-        &self,
-        pod: &MeasuredPod,
-        rule: Rule,
-        shortage: &Shortage,
-        now: Instant,
-    ) -> Instant {
-        let cap = self.rules.cap.filter(|_| !shortage.threshold.is_hard());
-        match (cap, pod.deletion) {
-            (None, _) => now,
-            (Some(cap), Some(deletion)) if rule == Rule::Protect => {
-                (deletion.first_at + cap).max(now)
-            }
-            (Some(cap), _) => now + cap,
-        }
-    }
-
-    /// Brings what is remembered of the pods up to date, and decides nothing.
-    pub fn take_stock(&mut self, pods: &[MeasuredPod], now: Instant) {
-        let present: HashSet<_> = pods.iter().map(|pod| pod.uid.as_str()).collect();
-        self.releases.retain(|uid, _| present.contains(uid.as_str()));
-        self.victims.retain(|uid, _| present.contains(uid.as_str()));
-        for pod in pods {
-            if pod.life == Liveness::Running && !self.releases.contains_key(&pod.uid) {
-                self.releases.insert(pod.uid.clone(), Release::default());
-            }
-            if let Some(releases) = self.releases.get_mut(&pod.uid) {
-                releases.note(pod, &self.shortages, now);
-            }
-        }
-        self.watching_since = pods.iter().any(|pod| pod.deletion.is_some()).then_some(now);
-        self.has_candidate = pods.iter().any(MeasuredPod::is_candidate);
-    }
-
-    /// The only place that sets a deadline, and it only ever moves one earlier.
-    fn cap(&mut self, pod: &MeasuredPod, deadline: Instant, cause: CapReason) -> Option<Action> {
-        if self.victims.get(&pod.uid).is_some_and(|victim| victim.deadline <= deadline) {
-            return None;
-        }
-        let victim = Victim::new(deadline, cause);
-        let action = victim.action(pod, Step::Cap);
-        self.victims.insert(pod.uid.clone(), victim);
-        Some(action)
+    /// The memory threshold with the least room, as it would be if it had just been met.
+    pub fn if_memory_were_short(&self, now: Instant) -> Option<Shortage> {
+        let memory = self.shortages.all().filter(|it| it.resource() == Resource::Memory);
+        let mut nearest =
+            *memory.min_by_key(|it| it.reading.available.saturating_sub(it.level()))?;
+        nearest.reading.available = nearest.level().saturating_sub(1);
+        nearest.reading.reclaimable = 0;
+        Some(Shortage { state: State::Met { since: now }, ..nearest })
     }
 
     #[cfg(test)]
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
-        self.releases.keys().chain(self.victims.keys())
+        let by_uid = self.releases.keys().chain(self.victims.keys()).chain(self.said.keys());
+        by_uid.chain(self.history.remembered())
     }
 }

@@ -1,46 +1,95 @@
-//! How often to look.
+//! How often to look. Every look costs the node something, so each is as late as is safe.
 
 use std::time::{Duration, Instant};
 
-use super::{Readings, Resource, Rule, Rules, Shortage};
+use super::{MIB, Policy, Resource, Shortage};
 
-const GIB: f64 = (1_u64 << 30) as f64;
+/// The fastest fill that samples must keep up with, per second. Ten is a few cores faulting pages
+/// in at once. With no candidate there is nobody to end, and samples only start the timers.
+const FILL_WITH_CANDIDATE: f64 = (10 * 1024 * MIB) as f64;
+const FILL_WITHOUT: f64 = (1024 * MIB) as f64;
+/// A disk with less room than this could be at its threshold within four slow samples at 1 GB/s.
+const LITTLE_DISK: u64 = 4 * 1024 * MIB;
 
-/// The time that the nearest memory threshold could take to be crossed. With no candidate there
-/// is nobody to kill, and samples only start the soft timers.
-pub fn sample_interval(rules: &Rules, readings: &Readings, has_candidate: bool) -> Duration {
-    let (fill_rate, longest) = if has_candidate { (10.0 * GIB, 1.0) } else { (GIB, 5.0) };
-    let seconds = rules.effective_thresholds().filter_map(|threshold| {
-        let reading = readings.get(&threshold.signal)?;
-        let headroom = reading.available.checked_sub(threshold.level.of(reading.capacity));
-        let shortest = match threshold.signal.resource() {
-            Resource::Memory if has_candidate && threshold.is_hard() && headroom.is_some() => 0.01,
-            Resource::Memory if has_candidate => 0.2,
-            Resource::Memory => 1.0,
-            // A soft timer must not start later than Protect's lead allows.
-            Resource::Pids if !threshold.is_hard() => return Some(1.0),
-            _ => return None,
-        };
-        Some((headroom.unwrap_or_default() as f64 / fill_rate).max(shortest))
-    });
-    Duration::from_secs_f64(seconds.fold(longest, f64::min))
+/// A thirtieth of memory's lead. Reading the node takes about 0.1 ms.
+const FASTEST: Duration = Duration::from_millis(10);
+/// Measuring 110 pods takes about 10 ms, so this is a tenth of a core.
+const FAST: Duration = Duration::from_millis(100);
+/// The resolution of soft timers and of `deletionTimestamp`.
+const NORMAL: Duration = Duration::from_secs(1);
+/// Half of the kubelet's period, and one slot of growth history.
+const SLOW: Duration = Duration::from_secs(5);
+
+/// What the threads that touch disks are to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DiskPace {
+    /// Between two readings of free space.
+    pub interval: Duration,
+    /// Terminating pods are always walked; the others only when their growth may be needed.
+    pub walks_every_pod: bool,
 }
 
-/// How long pods' usage stays good enough while some pod is terminating.
-pub fn decision_interval(
-    shortages: &[Shortage],
-    has_candidate: bool,
-    victim_dying: bool,
-    now: Instant,
-) -> Duration {
-    let acute = |shortage: &Shortage| {
-        shortage.threshold.is_hard()
-            && !shortage.resource().is_disk()
-            && shortage.due_at(Rule::Protect) <= now
-    };
-    Duration::from_millis(if victim_dying || (has_candidate && shortages.iter().any(acute)) {
-        100
-    } else {
-        1_000
-    })
+impl Policy {
+    /// Between two readings of the node: the least time in which a threshold could be reached.
+    pub(super) fn sample_interval(&self, now: Instant) -> Duration {
+        let (fill, longest) =
+            if self.has_candidate { (FILL_WITH_CANDIDATE, NORMAL) } else { (FILL_WITHOUT, SLOW) };
+        let each = self.shortages.all().filter_map(|it| {
+            let is_racing =
+                self.has_candidate && it.threshold.is_hard() && it.met_since().is_none();
+            let shortest = match it.resource() {
+                Resource::Memory if is_racing => FASTEST,
+                Resource::Memory if self.has_candidate => FAST,
+                Resource::Memory => NORMAL,
+                Resource::Pids if is_racing && self.is_near(Resource::Pids, now) => {
+                    return Some(FAST);
+                }
+                Resource::Pids if !it.threshold.is_hard() => return Some(NORMAL),
+                // A disk's readings wake the killer when they arrive.
+                _ => return None,
+            };
+            Some(Duration::from_secs_f64(headroom(it) as f64 / fill).max(shortest))
+        });
+        each.fold(longest, Duration::min)
+    }
+
+    /// Between two measurements of the pods. `None` while nothing could come of one.
+    pub(super) fn decision_interval(&self, now: Instant) -> Option<Duration> {
+        let is_acute = |it: &Shortage| it.threshold.is_hard() && it.fall_per_second > 0.0;
+        let is_near = self.shortages.near(now).next().is_some();
+        if self.victims.values().any(|victim| victim.is_dying())
+            || (self.has_candidate && self.shortages.current().iter().any(is_acute))
+        {
+            Some(FAST)
+        } else if self.has_terminating && is_near {
+            Some(NORMAL)
+        } else if self.has_terminating || is_near {
+            // Near a threshold, a pod that is deleted later finds the others' growth known.
+            Some(SLOW)
+        } else {
+            None
+        }
+    }
+
+    pub fn disk_pace(&self, now: Instant) -> DiskPace {
+        let is_near = self.shortages.near(now).any(Resource::is_disk);
+        let is_close = |it: &Shortage| match it.resource() {
+            Resource::Bytes(_) => it.threshold.is_hard() && headroom(it) < LITTLE_DISK,
+            _ => false,
+        };
+        let interval = match self.has_candidate {
+            true if is_near || self.shortages.all().any(is_close) => FAST,
+            false if !self.has_terminating => SLOW,
+            _ => NORMAL,
+        };
+        DiskPace { interval, walks_every_pod: self.has_candidate && is_near }
+    }
+
+    pub fn is_near(&self, resource: Resource, now: Instant) -> bool {
+        self.shortages.near(now).any(|near| near == resource)
+    }
+}
+
+fn headroom(shortage: &Shortage) -> u64 {
+    shortage.reading.available.saturating_sub(shortage.level())
 }

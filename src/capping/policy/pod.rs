@@ -1,52 +1,49 @@
-//! A pod, as far as a decision depends on it.
+//! A pod as far as a decision depends on it, and whether it may be ended at all.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::Resource;
+use super::{Resource, Storage};
 
 /// The kubelet never evicts a pod at or above this priority.
 const SYSTEM_CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
-/// What a pod holds. A missing resource is unknown, which is not zero.
+/// What a pod uses, as the kubelet counts it. A missing resource is unknown, which is not zero.
 pub type Usage = BTreeMap<Resource, u64>;
 
-#[derive(Clone, Debug)]
+/// What the API says of a pod, joined with what the host shows. It holds facts alone; every
+/// conclusion is one of its methods.
+#[derive(Clone, Debug, Default)]
 pub struct MeasuredPod {
     pub uid: String,
     pub priority: i32,
     pub memory_request: u64,
     pub storage_request: u64,
-    pub exemption: Option<Exemption>,
-    pub deletion: Option<Termination>,
-    pub life: Liveness,
+    /// It is the mirror of a pod that the kubelet runs from a file.
+    pub is_static: bool,
+    pub is_the_agent: bool,
+    /// It matches `--exclude-namespace` or `--exclude-selector`.
+    pub is_excluded: bool,
+    pub termination: Option<Termination>,
+    /// Its phase is Succeeded or Failed.
+    pub is_finished: bool,
+    /// By its cgroup, since its status is frozen while it terminates. `None` is unknown.
+    pub has_processes: Option<bool>,
     pub usage: Usage,
+    /// The part of its memory that the kernel can take back while it runs.
+    pub page_cache: u64,
+    /// The part of its memory that stays until its volumes are removed.
+    pub tmpfs: u64,
     /// What the kubelet ranks by when pids are short, although every thread takes one.
     pub processes: u64,
-    pub over_limit: Option<Overrun>,
+    pub storage: Option<Storage>,
     /// A preStop hook or the sidecar order may still be holding back a container's SIGTERM.
     pub may_lack_sigterm: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exemption {
-    /// A static pod or the agent itself: not even ranked.
-    Exempt,
-    /// The operator's choice. The kubelet still ranks the pod, so the agent does too.
-    Excluded,
-}
-
-/// Judged by the pod's cgroup, since its status is frozen while it terminates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Liveness {
-    Starting,
-    Running,
-    Exited,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Termination {
-    pub first_at: Instant,
+    pub first_delete_at: Instant,
     /// The `deletionTimestamp`, if someone shortened the period.
     pub shortened_to: Option<Instant>,
     /// When a native `preStop.sleep` ends. The kubelet tears nothing down before that.
@@ -55,29 +52,78 @@ pub struct Termination {
     pub removed: bool,
 }
 
-/// A storage limit that the pod has passed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Overrun {
-    pub what: String,
-    pub used: u64,
-    pub limit: u64,
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exemption {
+    /// A static or system-critical pod, or the agent itself. The kubelet does not rank it either.
+    System,
+    /// The operator's choice. The kubelet still ranks the pod, so the agent does too.
+    Excluded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Liveness {
+    Starting,
+    Running,
+    Exited,
 }
 
 impl MeasuredPod {
-    pub fn is_exempt(&self) -> bool {
-        self.exemption == Some(Exemption::Exempt) || self.priority >= SYSTEM_CRITICAL_PRIORITY
-    }
-
-    /// The one test that stands between a pod and a signal.
+    /// The one test that stands between a pod and a signal or a squeeze.
     pub fn is_candidate(&self) -> bool {
-        self.deletion.is_some()
-            && self.life == Liveness::Running
-            && self.exemption.is_none()
-            && !self.is_exempt()
+        self.is_drain() && self.liveness() == Liveness::Running
     }
 
-    pub fn holds(&self, resource: Resource) -> Option<u64> {
+    /// Whether it is a candidate, or was one until its processes exited.
+    pub fn is_drain(&self) -> bool {
+        self.termination.is_some() && self.exemption().is_none()
+    }
+
+    pub fn exemption(&self) -> Option<Exemption> {
+        if self.is_static || self.is_the_agent || self.priority >= SYSTEM_CRITICAL_PRIORITY {
+            Some(Exemption::System)
+        } else if self.is_excluded {
+            Some(Exemption::Excluded)
+        } else {
+            None
+        }
+    }
+
+    pub fn liveness(&self) -> Liveness {
+        match self.has_processes {
+            Some(false) if self.termination.is_some() || self.is_finished => Liveness::Exited,
+            Some(false) => Liveness::Starting,
+            // A pod that may be running keeps its deadline, but has no usage to earn it one.
+            Some(true) | None => Liveness::Running,
+        }
+    }
+
+    pub fn is_removed(&self) -> bool {
+        self.termination.is_some_and(|termination| termination.removed)
+    }
+
+    /// Whether the kubelet is still counting down a native `preStop.sleep`, which no kill ends.
+    pub fn is_sleeping(&self, now: Instant) -> bool {
+        self.termination.and_then(|it| it.sleeps_until).is_some_and(|until| now < until)
+    }
+
+    pub fn uses(&self, resource: Resource) -> Option<u64> {
         self.usage.get(&resource).copied()
+    }
+
+    /// What it uses, less page cache.
+    pub fn holds(&self, resource: Resource) -> Option<u64> {
+        let cache = if resource == Resource::Memory { self.page_cache } else { 0 };
+        Some(self.uses(resource)?.saturating_sub(cache))
+    }
+
+    /// What the node would get back within seconds if the pod were killed now.
+    pub fn would_free(&self, resource: Resource, now: Instant) -> u64 {
+        let held = self.holds(resource).unwrap_or_default();
+        match resource {
+            Resource::Memory if self.is_sleeping(now) => held.saturating_sub(self.tmpfs),
+            Resource::Bytes(_) | Resource::Inodes(_) if self.is_sleeping(now) => 0,
+            _ => held,
+        }
     }
 
     pub fn request(&self, resource: Resource) -> u64 {

@@ -1,16 +1,11 @@
 //! Settings under which Protect cannot get ahead of the kubelet.
 
-use std::time::Duration;
+use super::shortage::TEARDOWN;
+use super::{Filesystem, Resource, Rules, Signal, Threshold};
 
-use super::{Resource, Rules, Signal, Threshold};
-
-/// From the kill until the kubelet has removed a pod's emptyDirs.
-const TEARDOWN: Duration = Duration::from_secs(6);
-
-/// Whether there is a soft threshold, and Protect acts in time under each.
+/// Whether the kubelet has a threshold, and Protect acts in time under each.
 pub fn protect_can_win(rules: &Rules) -> bool {
-    let mut soft = rules.thresholds.iter().filter(|threshold| !threshold.is_hard()).peekable();
-    rules.protect && soft.peek().is_some() && soft.all(|it| too_short(it, rules).is_none())
+    written(rules).next().is_some() && lost_races(rules).is_empty()
 }
 
 /// One sentence for each way in which the kubelet may evict a healthy pod first.
@@ -20,36 +15,37 @@ pub fn lost_races(rules: &Rules) -> Vec<String> {
             "Protect is off, so the kubelet may evict healthy pods for a deleted one".into(),
         ];
     }
-    let soft = || rules.thresholds.iter().filter(|threshold| !threshold.is_hard());
-    let mut reasons: Vec<_> = soft()
-        .filter(|threshold| !is_derived(threshold.signal))
-        .filter_map(|threshold| {
-            Some(format!("{}: {}", threshold.signal, too_short(threshold, rules)?))
-        })
-        .collect();
-    let hard_only: Vec<_> = (rules.thresholds.iter().map(|threshold| threshold.signal))
-        .filter(|signal| !is_derived(*signal) && !soft().any(|it| it.signal == *signal))
+    let soft = || written(rules).filter(|threshold| !threshold.is_hard());
+    let mut reasons: Vec<_> =
+        soft().filter_map(|it| Some(format!("{}: {}", it.signal, too_short(it, rules)?))).collect();
+    let hard_only: Vec<_> = (written(rules).map(|threshold| threshold.signal))
+        .filter(|signal| !soft().any(|it| it.signal == *signal))
         .map(Signal::name)
         .collect();
-    if !hard_only.is_empty() {
+    if !rules.act_ahead && !hard_only.is_empty() {
         let signals = hard_only.join(", ");
-        reasons
-            .push(format!("{signals}: only a hard threshold, at which the kubelet may act first"));
+        reasons.push(format!("{signals}: only a hard threshold, and --act-ahead is off"));
     }
     reasons.into_iter().map(|reason| format!("Protect cannot be sure to win on {reason}")).collect()
 }
 
-/// Signals whose thresholds nobody writes into the kubelet's settings.
-fn is_derived(signal: Signal) -> bool {
-    use super::Filesystem::Container;
-    matches!(signal, Signal::MemAvailable | Signal::AllocatableMemory)
-        || matches!(signal.resource(), Resource::Bytes(Container) | Resource::Inodes(Container))
+/// The thresholds that someone wrote into the kubelet's settings. The others derive from them, or
+/// are the agent's own.
+fn written(rules: &Rules) -> impl Iterator<Item = &Threshold> {
+    use Filesystem::Container;
+    rules.thresholds.iter().filter(|it| {
+        !matches!(it.signal, Signal::MemAvailable | Signal::AllocatableMemory)
+            && !matches!(
+                it.signal.resource(),
+                Resource::Bytes(Container) | Resource::Inodes(Container)
+            )
+    })
 }
 
 fn too_short(threshold: &Threshold, rules: &Rules) -> Option<String> {
     let Some(cap) = rules.cap else { return Some("the cap is negative".into()) };
     let (needed, what) = if threshold.signal.resource().is_disk() {
-        (cap.max(rules.disk_reclaim_wait) + TEARDOWN, "the cap or the reclaim wait, plus teardown")
+        (cap + TEARDOWN, "the cap plus teardown")
     } else {
         (cap, "the cap")
     };

@@ -1,23 +1,37 @@
 //! The kubelet's eviction order.
 
 use std::cmp::Reverse;
+use std::time::Instant;
 
-use super::{Liveness, MeasuredPod, Resource};
+use super::{Exemption, Liveness, MeasuredPod, Resource};
 
-/// The pods that the kubelet could evict, first choice first.
+/// The pods that the kubelet could evict, first choice first. A pod with no processes is still
+/// among them while its `preStop.sleep` runs.
 pub fn rank<'a>(
     pods: impl IntoIterator<Item = &'a MeasuredPod>,
     resource: Resource,
+    now: Instant,
 ) -> Vec<&'a MeasuredPod> {
-    let mut ranking: Vec<_> =
-        pods.into_iter().filter(|pod| !pod.is_exempt() && pod.life != Liveness::Exited).collect();
+    let is_ranked = |pod: &&MeasuredPod| {
+        pod.exemption() != Some(Exemption::System)
+            && (pod.liveness() != Liveness::Exited || pod.is_sleeping(now))
+    };
+    let mut ranking: Vec<_> = pods.into_iter().filter(is_ranked).collect();
     ranking.sort_by_cached_key(|pod| key(pod, resource));
     ranking
 }
 
+/// What the kubelet's statistics show for the pod, if they have it.
+pub fn statistic(pod: &MeasuredPod, resource: Resource) -> Option<u64> {
+    match pod.uses(resource)? {
+        _ if pod.liveness() == Liveness::Starting => None,
+        _ if resource == Resource::Pids => Some(pod.processes),
+        usage => Some(usage),
+    }
+}
+
 fn key(pod: &MeasuredPod, resource: Resource) -> impl Ord + use<> {
-    let usage = pod.holds(resource).filter(|_| pod.life == Liveness::Running);
-    let usage = usage.map(|usage| if resource == Resource::Pids { pod.processes } else { usage });
+    let usage = statistic(pod, resource);
     let exceeds_request = match resource {
         Resource::Pids => None,
         _ => usage.map(|usage| Reverse(usage > pod.request(resource))),

@@ -8,12 +8,14 @@ use super::{Liveness, MeasuredPod, Resource};
 
 /// How long a pod may take to give a resource back before the agent stops counting on it.
 pub fn patience(resource: Resource) -> Duration {
-    // Memory returns as processes die; disk only when the kubelet tears the pod down.
+    // Memory returns as processes die; disk only when the kubelet tears the pod down. Each is ten
+    // times what that takes on the lab's node.
     Duration::from_secs(if resource.is_disk() { 60 } else { 15 })
 }
 
 /// How long the node's signal may trail behind what a pod has given back.
 fn signal_lag(resource: Resource) -> Duration {
+    // The kernel batches memory counters for a moment, and frees a removed file's blocks later.
     Duration::from_millis(if resource.is_disk() { 4_000 } else { 500 })
 }
 
@@ -36,8 +38,9 @@ struct Peak {
 
 impl Release {
     pub fn note(&mut self, pod: &MeasuredPod, shortages: &Shortages, now: Instant) {
-        self.exited_at = (pod.life != Liveness::Running).then(|| self.exited_at.unwrap_or(now));
-        for resource in shortages.met().iter().map(|shortage| shortage.resource()) {
+        self.exited_at =
+            (pod.liveness() != Liveness::Running).then(|| self.exited_at.unwrap_or(now));
+        for resource in shortages.current().iter().map(|shortage| shortage.resource()) {
             let fresh = Peak { older: 0, newer: 0, turned_at: now, known_at: now };
             let peak = self.peaks.entry(resource).or_insert(fresh);
             if now >= peak.turned_at + signal_lag(resource) {
@@ -61,7 +64,7 @@ impl Release {
     }
 
     /// What will come back without another victim. `deadline` is the pod's, if it counts.
-    pub fn about_to_release(
+    pub fn about_to_return(
         &self,
         pod: &MeasuredPod,
         deadline: Option<Instant>,
@@ -74,10 +77,16 @@ impl Release {
         let just_released = peak.saturating_sub(held);
         // Memory that outlives the processes is a tmpfs, which goes with the volumes.
         let needs_teardown = resource.is_disk() || self.exited_at.is_some();
-        let sleeps_until = pod.deletion.and_then(|it| it.sleeps_until).filter(|_| needs_teardown);
-        let from = sleeps_until.map_or(left_at, |until| until.max(left_at));
-        let on_its_way =
-            sleeps_until.is_none_or(|until| until <= now) && now < from + patience(resource);
-        if on_its_way { held + just_released } else { just_released }
+        let from = match pod.termination.and_then(|it| it.sleeps_until) {
+            Some(until) if needs_teardown => until.max(left_at),
+            _ => left_at,
+        };
+        let is_on_its_way =
+            now < from + patience(resource) && !(needs_teardown && pod.is_sleeping(now));
+        if is_on_its_way {
+            pod.would_free(resource, now).saturating_add(just_released)
+        } else {
+            just_released
+        }
     }
 }

@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
-use super::Threshold;
+use super::{StorageLimits, Threshold};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
     pub thresholds: Vec<Threshold>,
     /// `evictionMaxPodGracePeriod`, unless it is negative.
     pub cap: Option<Duration>,
+    pub storage_limits: StorageLimits,
+    pub act_ahead: bool,
     pub protect: bool,
     pub enforce_overdue: bool,
     pub disk_reclaim_wait: Duration,
@@ -17,16 +19,20 @@ pub struct Rules {
 
 impl Rules {
     /// Without a cap, a soft threshold leaves every pod its own grace period.
-    pub fn effective_thresholds(&self) -> impl Iterator<Item = &Threshold> {
-        self.thresholds.iter().filter(|threshold| threshold.is_hard() || self.cap.is_some())
+    pub fn acts_on(&self, threshold: &Threshold) -> bool {
+        threshold.is_hard() || self.cap.is_some()
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
+    /// The kubelet would pick this pod, and hang on it.
     Unblock,
+    /// The kubelet would evict a healthy pod in its place.
     Protect,
+    /// The pod has passed a storage limit that the kubelet enforces.
     Limit,
+    /// Someone shortened the pod's period, and that period is over.
     Overdue,
 }
 

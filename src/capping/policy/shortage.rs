@@ -1,25 +1,53 @@
-//! Which thresholds are met, since when, and when each rule may act on them.
+//! Question 1: is it short, or about to be?
 
 use std::time::{Duration, Instant};
 
-use super::{Reading, Readings, Resource, Rule, Rules, Signal, Threshold};
+use super::fall::{Fall, lead};
+use super::low_timer::{KUBELET_PERIOD, LowTimer};
+use super::{MIB, Reading, Readings, Resource, Rules, Signal, Threshold};
 
-/// The kubelet's sampling period: a shorter rise above a soft threshold may never reach it.
-const SOFT_TIMER_LINGER: Duration = Duration::from_secs(10);
-/// Active page cache counts as used until the kernel demotes it, which makes brief dips.
-const HARD_MEMORY_PROOF: Duration = Duration::from_secs(2);
-/// How far ahead of the kubelet Protect acts: long enough for the resource to come back.
-const MEMORY_LEAD: Duration = Duration::from_secs(3);
-const DISK_LEAD: Duration = Duration::from_secs(15);
+/// From a kill until the kubelet has removed the pod's volumes: 4 to 6 s on the lab's node.
+pub const TEARDOWN: Duration = Duration::from_secs(6);
+/// Covers what daemons take between two samples, when the fall itself is too slow to measure.
+const LEAST_MARGIN_BYTES: u64 = 16 * MIB;
+/// The margin is at most a twentieth of capacity, so that a burst on a roomy node ends nobody.
+const CAPACITY_PER_MARGIN: u64 = 20;
+/// A threshold is near when the fall would reach it this soon, and stays near for as long again.
+/// Pods are then measured often enough to show who is growing.
+const NEAR: Duration = Duration::from_secs(30);
 
-/// A threshold that is met.
+/// A threshold that is met, or a hard one that the signal is falling towards.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shortage {
     pub threshold: Threshold,
     pub reading: Reading,
-    protect_at: Instant,
-    unblock_at: Instant,
-    last_met: Instant,
+    pub fall_per_second: f64,
+    /// How far above the threshold the agent acts.
+    pub margin: u64,
+    pub(super) state: State,
+}
+
+/// The one definition of "met", for the policy, `status` and the metrics.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum State {
+    NotMet,
+    /// Below the level.
+    Met {
+        since: Instant,
+    },
+    /// Met for so long that the kubelet has acted. It stays met until the minimum reclaim is made.
+    Reclaiming {
+        since: Instant,
+    },
+}
+
+impl State {
+    fn met_since(self) -> Option<Instant> {
+        match self {
+            Self::NotMet => None,
+            Self::Met { since } | Self::Reclaiming { since } => Some(since),
+        }
+    }
 }
 
 impl Shortage {
@@ -27,20 +55,52 @@ impl Shortage {
         self.threshold.signal.resource()
     }
 
-    pub fn is_hard_memory(&self) -> bool {
-        self.threshold.is_hard() && self.resource() == Resource::Memory
-    }
-
     pub fn level(&self) -> u64 {
         self.threshold.level.of(self.reading.capacity)
     }
 
-    pub fn shortfall(&self) -> u64 {
+    pub fn met_since(&self) -> Option<Instant> {
+        self.state.met_since()
+    }
+
+    /// Whether the signal is met, or within the margin.
+    pub(super) fn is_short(&self) -> bool {
+        self.shortfall() > 0
+    }
+
+    /// What must come back for the kubelet to be content. It is 0 until the threshold is met.
+    pub(super) fn kubelet_shortfall(&self) -> u64 {
+        if self.state == State::NotMet {
+            return 0;
+        }
         reclaim_target(&self.threshold, self.reading).saturating_sub(self.reading.available)
     }
 
-    pub fn due_at(&self, rule: Rule) -> Instant {
-        if rule == Rule::Protect { self.protect_at } else { self.unblock_at }
+    /// What must come back to clear the margin too.
+    pub(super) fn shortfall(&self) -> u64 {
+        let clear = self.level().saturating_add(self.margin);
+        clear.saturating_sub(self.reading.available).max(self.kubelet_shortfall())
+    }
+
+    /// Whether the threshold is met, or the fall will reach it within `time`.
+    pub(super) fn is_reached_within(&self, time: Duration) -> bool {
+        let headroom = self.reading.available.saturating_sub(self.level());
+        self.state != State::NotMet || (headroom as f64) < self.fall_per_second * time.as_secs_f64()
+    }
+
+    /// The same shortage once it is known that a kill stops this share of the fall at once. On
+    /// disk the rest goes on until the kubelet has torn the victim down.
+    pub(super) fn with_share_stopped(self, share: f64, rules: &Rules) -> Self {
+        if !rules.act_ahead || !self.threshold.is_hard() {
+            return Self { margin: 0, ..self };
+        }
+        let resource = self.resource();
+        let teardown =
+            if resource.is_disk() { TEARDOWN.as_secs_f64() * (1.0 - share) } else { 0.0 };
+        let by_fall = self.fall_per_second * (lead(resource).as_secs_f64() + teardown);
+        let least = if resource.is_sized() { LEAST_MARGIN_BYTES } else { 0 };
+        let margin = (by_fall as u64).max(least).min(self.reading.capacity / CAPACITY_PER_MARGIN);
+        Self { margin, ..self }
     }
 }
 
@@ -49,74 +109,108 @@ fn reclaim_target(threshold: &Threshold, reading: Reading) -> u64 {
     threshold.level.of(reading.capacity).saturating_add(reclaim)
 }
 
-/// How long a threshold must have been met before `rule` acts on it.
-fn delay(threshold: &Threshold, rule: Rule, rules: &Rules) -> Duration {
-    let (resource, period) = (threshold.signal.resource(), threshold.grace_period);
-    let lead = if resource.is_disk() { DISK_LEAD } else { MEMORY_LEAD };
-    let wait = match rule {
-        Rule::Protect => period.saturating_sub(lead).max(period / 2),
-        _ => period,
-    };
-    match resource {
-        Resource::Memory if threshold.is_hard() => HARD_MEMORY_PROOF,
-        _ if resource.is_disk() => wait.max(rules.disk_reclaim_wait),
-        _ => wait,
+/// One threshold, followed from reading to reading.
+#[derive(Clone, Debug)]
+struct Watched {
+    threshold: Threshold,
+    timer: LowTimer,
+    near_until: Option<Instant>,
+    /// `None` while the signal is unknown.
+    latest: Option<Shortage>,
+}
+
+impl Watched {
+    fn state(&mut self, reading: Option<Reading>, now: Instant) -> State {
+        let was_reclaiming =
+            matches!(self.latest, Some(Shortage { state: State::Reclaiming { .. }, .. }));
+        let is_low = reading.is_some_and(|reading| match was_reclaiming {
+            true => reading.available < reclaim_target(&self.threshold, reading),
+            false => reading.available < self.threshold.level.of(reading.capacity),
+        });
+        match self.timer.note(is_low, now) {
+            None => State::NotMet,
+            Some(since) if now < since + self.threshold.grace_period + KUBELET_PERIOD / 2 => {
+                State::Met { since }
+            }
+            Some(since) => State::Reclaiming { since },
+        }
     }
 }
 
+/// Every threshold's state.
 #[derive(Clone, Debug, Default)]
 pub struct Shortages {
-    met: Vec<Shortage>,
-    /// Soft shortages whose signal has recovered, but whose timers still run.
-    resting: Vec<Shortage>,
+    falls: [Fall; Signal::ALL.len()],
+    falls_per_second: [f64; Signal::ALL.len()],
+    watched: Vec<Watched>,
+    /// Hard before soft, then memory before the rest: the order in which they are answered.
+    current: Vec<Shortage>,
 }
 
 impl Shortages {
-    /// Hard before soft, then memory before the rest: the order in which they are answered.
-    pub fn met(&self) -> &[Shortage] {
-        &self.met
+    pub fn observe(&mut self, rules: &Rules, readings: &Readings, now: Instant) {
+        if !self.watched.iter().map(|it| &it.threshold).eq(&rules.thresholds) {
+            self.watch(&rules.thresholds, now);
+        }
+        for signal in Signal::ALL {
+            let available = readings.get(signal).map(|reading| reading.available);
+            self.falls_per_second[signal.index()] =
+                self.falls[signal.index()].note(signal.resource(), available, now);
+        }
+        self.current.clear();
+        for watched in &mut self.watched {
+            let (threshold, reading) = (watched.threshold, readings.get(watched.threshold.signal));
+            let state = watched.state(reading, now);
+            let fall_per_second = self.falls_per_second[threshold.signal.index()];
+            // The widest margin, until the cause is known.
+            watched.latest = reading.map(|reading| {
+                Shortage { threshold, reading, fall_per_second, margin: 0, state }
+                    .with_share_stopped(0.0, rules)
+            });
+            if let Some(latest) = watched.latest
+                && rules.acts_on(&threshold)
+            {
+                if latest.is_short() {
+                    self.current.push(latest);
+                }
+                if latest.is_short() || latest.is_reached_within(NEAR) {
+                    watched.near_until = Some(now + NEAR);
+                }
+            }
+        }
+        self.current.sort_by_key(|it| (!it.threshold.is_hard(), it.threshold.signal));
+    }
+
+    /// A threshold that is unchanged keeps its timer.
+    fn watch(&mut self, thresholds: &[Threshold], now: Instant) {
+        let old = std::mem::take(&mut self.watched);
+        self.watched.extend(thresholds.iter().map(|&threshold| {
+            let new =
+                Watched { threshold, timer: LowTimer::new(now), near_until: None, latest: None };
+            old.iter().find(|it| it.threshold == threshold).cloned().unwrap_or(new)
+        }));
+    }
+
+    pub fn current(&self) -> &[Shortage] {
+        &self.current
+    }
+
+    /// Each threshold whose signal is known, short or not.
+    pub fn all(&self) -> impl Iterator<Item = &Shortage> {
+        self.watched.iter().filter_map(|watched| watched.latest.as_ref())
+    }
+
+    pub fn fall_per_second(&self, signal: Signal) -> f64 {
+        self.falls_per_second[signal.index()]
     }
 
     pub fn concern(&self, resource: Resource) -> bool {
-        self.met.iter().any(|shortage| shortage.resource() == resource)
+        self.current.iter().any(|shortage| shortage.resource() == resource)
     }
 
-    pub fn observe(&mut self, rules: &Rules, readings: &Readings, now: Instant) {
-        let were_met = std::mem::take(&mut self.met);
-        let were_resting = std::mem::take(&mut self.resting);
-        for threshold in rules.effective_thresholds() {
-            let same = |shortage: &&Shortage| shortage.threshold == *threshold;
-            let was_met = were_met.iter().find(same);
-            let earlier = was_met.or_else(|| were_resting.iter().find(same)).copied();
-            // Once it has fired, a threshold stays met until the minimum reclaim is made.
-            let reclaiming =
-                was_met.is_some_and(|shortage| shortage.unblock_at <= shortage.last_met);
-            let low = readings.get(&threshold.signal).copied().filter(|reading| {
-                let level = threshold.level.of(reading.capacity);
-                reading.available
-                    < if reclaiming { reclaim_target(threshold, *reading) } else { level }
-            });
-            let Some(reading) = low else {
-                self.resting.extend(earlier.filter(|shortage| {
-                    !threshold.is_hard() && now < shortage.last_met + SOFT_TIMER_LINGER
-                }));
-                continue;
-            };
-            let due = |rule| match earlier {
-                Some(shortage) => shortage.due_at(rule),
-                None => now + delay(threshold, rule, rules),
-            };
-            let (protect_at, unblock_at) = (due(Rule::Protect), due(Rule::Unblock));
-            let mut shortage =
-                Shortage { threshold: *threshold, reading, protect_at, unblock_at, last_met: now };
-            let kernel = readings.get(&Signal::MemAvailable);
-            if shortage.is_hard_memory() && kernel.is_some_and(|it| it.available < shortage.level())
-            {
-                shortage.unblock_at = unblock_at.min(now);
-                shortage.protect_at = shortage.unblock_at;
-            }
-            self.met.push(shortage);
-        }
-        self.met.sort_by_key(|shortage| (!shortage.threshold.is_hard(), shortage.threshold.signal));
+    /// The resources that are short, or were lately falling fast enough to be so soon.
+    pub fn near(&self, now: Instant) -> impl Iterator<Item = Resource> {
+        let near = self.watched.iter().filter(move |it| it.near_until.is_some_and(|at| now < at));
+        near.map(|watched| watched.threshold.signal.resource())
     }
 }

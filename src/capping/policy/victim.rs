@@ -4,52 +4,26 @@ use std::time::{Duration, Instant};
 
 use super::release::patience;
 use super::shortage::Shortages;
-use super::{Liveness, MeasuredPod, Overrun, Resource, Rule, Shortage};
+use super::{CapReason, Liveness, MeasuredPod, Resource, Shortage};
 
 /// What a container gets between a late SIGTERM and SIGKILL: the kubelet's own minimum.
 const SIGTERM_WAIT: Duration = Duration::from_secs(2);
-
-/// Why a pod was capped.
-#[derive(Clone, Debug, PartialEq)]
-pub enum CapReason {
-    Pressure { rule: Rule, shortage: Shortage, usage: u64 },
-    Limit(Overrun),
-    Overdue,
-}
-
-impl CapReason {
-    pub fn rule(&self) -> Rule {
-        match self {
-            Self::Pressure { rule, .. } => *rule,
-            Self::Limit(_) => Rule::Limit,
-            Self::Overdue => Rule::Overdue,
-        }
-    }
-
-    pub fn shortage(&self) -> Option<&Shortage> {
-        match self {
-            Self::Pressure { shortage, .. } => Some(shortage),
-            Self::Limit(_) | Self::Overdue => None,
-        }
-    }
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub uid: String,
     pub step: Step,
     pub deadline: Instant,
-    pub cause: CapReason,
+    pub reason: CapReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// The pod has a new deadline, to be recorded.
     Cap,
-    /// SIGTERM to the containers that may not have had it, SIGKILL to those that have.
-    Terminate,
-    /// SIGKILL to every container. Repeated for as long as there are processes.
-    Kill {
+    /// The pod is to be signalled, for the first time or again.
+    Signal {
+        stop: Stop,
         first: bool,
     },
     /// The last process of a signalled pod is gone.
@@ -58,71 +32,97 @@ pub enum Step {
     DidNotRelease,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// SIGTERM to the containers that may not have had it, SIGKILL to those that have.
+    Terminate,
+    /// SIGKILL to every container. Repeated for as long as there are processes.
+    Kill,
+}
+
+/// Each `at` is the time of the first signal.
+#[derive(Clone, Copy, Debug)]
+enum Progress {
+    Waiting,
+    Terminated {
+        at: Instant,
+    },
+    Killed {
+        at: Instant,
+    },
+    /// Reported as stuck, and still signalled.
+    Surviving,
+    Releasing {
+        at: Instant,
+    },
+    Done,
+}
+
+/// A pod with a deadline. It is signalled from that deadline on, and only while it is a candidate.
 #[derive(Clone, Debug)]
 pub struct Victim {
     pub deadline: Instant,
-    pub cause: CapReason,
-    signalled_at: Option<Instant>,
-    killed: bool,
-    exited: bool,
-    reported_stuck: bool,
+    pub reason: CapReason,
+    progress: Progress,
 }
 
 impl Victim {
-    pub fn new(deadline: Instant, cause: CapReason) -> Self {
-        let (killed, exited, reported_stuck) = (false, false, false);
-        Self { deadline, cause, signalled_at: None, killed, exited, reported_stuck }
+    pub fn new(deadline: Instant, reason: CapReason) -> Self {
+        Self { deadline, reason, progress: Progress::Waiting }
     }
 
     pub fn action(&self, pod: &MeasuredPod, step: Step) -> Action {
-        Action { uid: pod.uid.clone(), step, deadline: self.deadline, cause: self.cause.clone() }
+        Action { uid: pod.uid.clone(), step, deadline: self.deadline, reason: self.reason.clone() }
     }
 
     /// Whether the pod is worth a close watch.
     pub fn is_dying(&self) -> bool {
-        self.signalled_at.is_some() && !self.exited && !self.reported_stuck
+        matches!(self.progress, Progress::Terminated { .. } | Progress::Killed { .. })
     }
 
-    /// The steps that have come due.
-    pub fn advance(&mut self, pod: &MeasuredPod, shortages: &Shortages, now: Instant) -> Vec<Step> {
-        let mut steps = Vec::new();
-        if now >= self.deadline && pod.is_candidate() {
-            steps.extend(self.signal(pod, shortages, now));
-        }
-        let Some(signalled_at) = self.signalled_at else { return steps };
-        if pod.life != Liveness::Running && !self.exited {
-            self.exited = true;
-            steps.push(Step::Exited);
-        }
-        let waited_out = |resource| now >= signalled_at + patience(resource);
-        let stuck = match &self.cause {
-            _ if self.reported_stuck => None,
-            _ if !self.exited => waited_out(Resource::Pids).then_some(Step::DidNotDie),
-            CapReason::Pressure { shortage, usage, .. } => {
-                let resource = shortage.resource();
-                let keeps_most = pod.holds(resource).is_some_and(|held| held > usage / 2);
-                (keeps_most && shortages.concern(resource) && waited_out(resource))
-                    .then_some(Step::DidNotRelease)
+    /// The step that has come due.
+    pub fn advance(
+        &mut self,
+        pod: &MeasuredPod,
+        shortages: &Shortages,
+        now: Instant,
+    ) -> Option<Step> {
+        use Progress::{Done, Killed, Releasing, Surviving, Terminated, Waiting};
+        let has_exited = pod.liveness() != Liveness::Running;
+        let can_wait = pod.may_lack_sigterm && !shortages.current().iter().any(is_urgent);
+        let signal = |stop, first| Step::Signal { stop, first };
+        let (progress, step) = match self.progress {
+            Terminated { at } | Killed { at } if has_exited => (Releasing { at }, Step::Exited),
+            Surviving if has_exited => (Done, Step::Exited),
+            Releasing { at } if self.keeps_most(pod, shortages, now - at) => {
+                (Done, Step::DidNotRelease)
             }
-            CapReason::Limit(_) | CapReason::Overdue => None,
+            Releasing { .. } | Done => return None,
+
+            _ if now < self.deadline || !pod.is_candidate() => return None,
+            Waiting if can_wait => (Terminated { at: now }, signal(Stop::Terminate, true)),
+            Waiting => (Killed { at: now }, signal(Stop::Kill, true)),
+            Terminated { at } if can_wait && now < at + SIGTERM_WAIT => return None,
+            Killed { at } if now >= at + patience(Resource::Pids) => (Surviving, Step::DidNotDie),
+            Terminated { at } | Killed { at } => (Killed { at }, signal(Stop::Kill, false)),
+            Surviving => (Surviving, signal(Stop::Kill, false)),
         };
-        self.reported_stuck |= stuck.is_some();
-        steps.extend(stuck);
-        steps
+        self.progress = progress;
+        Some(step)
     }
 
-    fn signal(&mut self, pod: &MeasuredPod, shortages: &Shortages, now: Instant) -> Option<Step> {
-        let urgent = |shortage: &Shortage| {
-            shortage.is_hard_memory() && shortage.due_at(Rule::Unblock) <= now
-        };
-        let gets_sigterm_first =
-            pod.may_lack_sigterm && !self.killed && !shortages.met().iter().any(urgent);
-        let first_signal = self.signalled_at.is_none();
-        let signalled_at = *self.signalled_at.get_or_insert(now);
-        if gets_sigterm_first && now < signalled_at + SIGTERM_WAIT {
-            return first_signal.then_some(Step::Terminate);
-        }
-        self.killed = true;
-        Some(Step::Kill { first: first_signal })
+    fn keeps_most(&self, pod: &MeasuredPod, shortages: &Shortages, waited: Duration) -> bool {
+        let CapReason::Pressure { shortage, held, .. } = &self.reason else { return false };
+        let resource = shortage.resource();
+        waited >= patience(resource)
+            && shortages.concern(resource)
+            && pod.holds(resource).is_some_and(|still| still > held / 2)
     }
+}
+
+/// Whether the node cannot afford [`SIGTERM_WAIT`].
+fn is_urgent(shortage: &Shortage) -> bool {
+    let is_falling_through =
+        shortage.fall_per_second > 0.0 && shortage.is_reached_within(SIGTERM_WAIT);
+    shortage.threshold.is_hard() && (shortage.resource() == Resource::Memory || is_falling_through)
 }

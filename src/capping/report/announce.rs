@@ -1,14 +1,14 @@
-//! What the guard did, told to the log, the metrics and the API server after the fact.
+//! What the killer did, told to the log, the metrics and the API server after the fact.
 
 use std::time::Instant;
 
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 
-use super::explain;
 use super::metrics::Counters;
+use super::{explain, explain_sparing};
 use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
-use crate::capping::policy::{Action, Step};
+use crate::capping::policy::{Action, Step, Stop};
 use crate::cluster::{Cluster, Event, Events, Pod, Pods, Severity, Subject};
 use crate::observe::Metrics;
 
@@ -35,7 +35,13 @@ impl Announcer {
     pub async fn run(self, mut notices: UnboundedReceiver<Notice>) {
         while let Some(notice) = notices.recv().await {
             match notice {
-                Notice::Step(pod, action, at) => self.step(&pod, &action, at),
+                Notice::Step { pod, action, blamed, at } => {
+                    self.step(&pod, &action, blamed.as_deref(), at)
+                }
+                Notice::Spared { pod, spared, blamed } => {
+                    let note = explain_sparing(&spared, blamed.as_deref());
+                    tracing::info!(pod = pod.path(), uid = pod.uid, note, "spared");
+                }
                 Notice::Problem(part, problem) => self.problem(part, problem),
             }
         }
@@ -54,21 +60,21 @@ impl Announcer {
         }
     }
 
-    fn step(&self, object: &Pod, action: &Action, at: Instant) {
-        let (pod, uid, rule) = (object.path(), &action.uid, action.cause.rule().name());
+    fn step(&self, object: &Pod, action: &Action, blamed: Option<&Pod>, at: Instant) {
+        let (pod, uid, rule) = (object.path(), &action.uid, action.reason.rule().name());
         let lag = at.saturating_duration_since(action.deadline);
         let lag_ms = lag.as_millis() as u64;
         match action.step {
-            Step::Cap => self.capped(object, action, at),
-            Step::Terminate => {
-                self.counters.count_kill(&action.cause);
+            Step::Cap => self.capped(object, action, blamed, at),
+            Step::Signal { stop: Stop::Terminate, .. } => {
+                self.counters.count_kill(&action.reason);
                 tracing::info!(pod, uid, rule, "sent SIGTERM; SIGKILL follows in 2 s");
             }
-            Step::Kill { first: true } => {
-                self.counters.count_kill(&action.cause);
+            Step::Signal { stop: Stop::Kill, first: true } => {
+                self.counters.count_kill(&action.reason);
                 tracing::info!(pod, uid, rule, "killed");
             }
-            Step::Kill { first: false } => {}
+            Step::Signal { stop: Stop::Kill, first: false } => {}
             Step::Exited => {
                 self.counters.deadline_lag.observe(lag.as_secs_f64());
                 tracing::info!(pod, uid, lag_ms, "victim exited");
@@ -78,8 +84,12 @@ impl Announcer {
         }
     }
 
-    fn capped(&self, object: &Pod, action: &Action, at: Instant) {
-        let seconds = action.deadline.saturating_duration_since(at).as_secs_f64().round();
+    fn capped(&self, object: &Pod, action: &Action, blamed: Option<&Pod>, at: Instant) {
+        // A cap that is longer than what is left of the pod's own period changes nothing.
+        let own_end =
+            object.deletion.filter(|it| it.stored.is_some() && !it.shortened).map(|it| it.ends_at);
+        let end = own_end.map_or(action.deadline, |own| own.min(action.deadline));
+        let seconds = end.saturating_duration_since(at).as_secs_f64().round();
         let stored = object.deletion.and_then(|deletion| deletion.stored);
         let period = object.deletion.and_then(|deletion| deletion.period_until(action.deadline));
         let new =
@@ -93,11 +103,14 @@ impl Announcer {
             true => ("GracePeriodCapDryRun", "but for the dry run, the pod would end"),
             false => ("GracePeriodCapped", "the pod ends"),
         };
-        let note = format!("{}. {deadlines}; {end} in {seconds} s.", explain(&action.cause));
+        let note = format!(
+            "{}. {deadlines}; {end} in {seconds} s.",
+            explain(&action.uid, &action.reason, blamed)
+        );
         let (pod, uid, rule, dry_run) =
-            (object.path(), &action.uid, action.cause.rule().name(), self.dry_run);
+            (object.path(), &action.uid, action.reason.rule().name(), self.dry_run);
         tracing::warn!(pod, uid, rule, dry_run, note, "grace period capped");
-        self.counters.count_cap(&action.cause);
+        self.counters.count_cap(&action.reason);
         if !self.dry_run {
             let (cluster, pods) = (self.cluster.clone(), self.pods.clone());
             tokio::spawn(cluster.record_deadline(pods, uid.clone(), action.deadline));

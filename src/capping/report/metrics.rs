@@ -1,4 +1,4 @@
-//! The pressure job's metrics. No label names a pod, so their number is fixed.
+//! The capping job's metrics. No label names a pod, so their number is fixed.
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -6,7 +6,8 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::metrics::histogram::Histogram;
 
 use crate::capping::killer::Snapshot;
-use crate::capping::policy::{CapReason, Liveness, Resource, Rule, Signal, protect_can_win};
+use crate::capping::policy::{CapReason, Liveness, Rule, protect_can_win};
+use crate::eviction::{Resource, Signal, Threshold};
 use crate::kubelet::Source;
 use crate::observe::{Labels, Metrics};
 
@@ -54,12 +55,12 @@ impl Counters {
         counters
     }
 
-    pub fn count_cap(&self, cause: &CapReason) {
-        self.cap_series(cause.rule(), signal_of(cause)).inc();
+    pub fn count_cap(&self, reason: &CapReason) {
+        self.cap_series(reason.rule(), signal_of(reason)).inc();
     }
 
-    pub fn count_kill(&self, cause: &CapReason) {
-        self.kill_series(cause.rule(), signal_of(cause)).inc();
+    pub fn count_kill(&self, reason: &CapReason) {
+        self.kill_series(reason.rule(), signal_of(reason)).inc();
     }
 
     fn cap_series(&self, rule: Rule, signal: &str) -> Counter {
@@ -76,8 +77,8 @@ impl Counters {
     }
 }
 
-fn signal_of(cause: &CapReason) -> &'static str {
-    cause.shortage().map_or(NO_SIGNAL, |shortage| shortage.threshold.signal.name())
+fn signal_of(reason: &CapReason) -> &'static str {
+    reason.shortage().map_or(NO_SIGNAL, |shortage| shortage.threshold.signal.name())
 }
 
 pub struct Gauges {
@@ -113,7 +114,10 @@ impl Gauges {
                 "threshold",
                 "The level below which a signal means pressure, in its unit",
             ),
-            threshold_met: by_two("threshold_met", "1 while the signal is below the threshold"),
+            threshold_met: by_two(
+                "threshold_met",
+                "1 while the signal is below the threshold, or short of its minimum reclaim",
+            ),
             source: by_one("settings_source", "1 for where the kubelet's settings came from"),
             stale: gauge(
                 "settings_stale",
@@ -122,7 +126,7 @@ impl Gauges {
             cap: gauge("max_pod_grace_period_seconds", "The cap, evictionMaxPodGracePeriod"),
             protect_can_win: gauge(
                 "protect_can_win",
-                "1 if Protect is on and every soft threshold, of at least one, leaves it time to act",
+                "1 if Protect is on and every threshold of the kubelet's, of at least one, leaves it time to act",
             ),
             terminating: gauge("terminating_pods", "Deleted pods that still have processes"),
             terminating_memory: gauge(
@@ -145,21 +149,24 @@ impl Gauges {
         let (policy, settings) = (&snapshot.policy, &snapshot.settings);
         [&self.available, &self.capacity].into_iter().for_each(Family::clear);
         [&self.threshold, &self.threshold_met].into_iter().for_each(Family::clear);
-        for (signal, reading) in policy.readings() {
+        for (signal, reading) in policy.readings().iter() {
             let label = ("signal", signal.name().to_owned());
             self.available
                 .get_or_create(std::array::from_ref(&label))
                 .set(clamp(reading.available));
             self.capacity.get_or_create(std::array::from_ref(&label)).set(clamp(reading.capacity));
-            for threshold in policy.rules().thresholds.iter().filter(|it| it.signal == *signal) {
-                let labels = [label.clone(), ("kind", threshold.kind().to_owned())];
-                // A soft period of 0s gives a signal two hard thresholds. The higher one acts.
-                let gauge = self.threshold.get_or_create_owned(&labels);
-                let level = clamp(threshold.level.of(reading.capacity)).max(gauge.get());
-                gauge.set(level);
-                let met = clamp(reading.available) < level;
-                self.threshold_met.get_or_create(&labels).set(met.into());
-            }
+        }
+        for state in policy.thresholds() {
+            let Threshold { signal, .. } = state.threshold;
+            let labels =
+                [("signal", signal.name().into()), ("kind", state.threshold.kind().into())];
+            // A soft period of 0s gives a signal two hard thresholds. The higher one acts.
+            let raise = |gauge: Gauge, to: i64| gauge.set(to.max(gauge.get()));
+            raise(self.threshold.get_or_create_owned(&labels), clamp(state.level()));
+            raise(
+                self.threshold_met.get_or_create_owned(&labels),
+                state.met_since().is_some().into(),
+            );
         }
         for source in Source::ALL {
             let in_use = source == settings.source;
@@ -173,9 +180,9 @@ impl Gauges {
             snapshot
                 .pods
                 .iter()
-                .filter(|pod| pod.deletion.is_some() && pod.life == Liveness::Running)
+                .filter(|pod| pod.termination.is_some() && pod.liveness() == Liveness::Running)
         };
-        let memory = terminating().filter_map(|pod| pod.holds(Resource::Memory));
+        let memory = terminating().filter_map(|pod| pod.uses(Resource::Memory));
         let disk = terminating().filter_map(|pod| snapshot.disk_bytes.get(&pod.uid).copied());
         self.terminating.set(clamp(terminating().count() as u64));
         self.terminating_memory.set(clamp(memory.fold(0, u64::saturating_add)));

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::capping::policy::{CapReason, Rule, Signal};
+use crate::capping::policy::{Basis, Blame, CapReason, Cause, Rule, Shortage, SpareReason, Spared};
+use crate::cluster::Pod;
+use crate::eviction::Signal;
 
 /// Bytes in the kubelet's binary units, or a plain count.
 pub struct Quantity {
@@ -42,27 +44,101 @@ pub fn title(rule: Rule) -> &'static str {
     }
 }
 
-/// One sentence, without its full stop, that starts with the rule.
-pub fn explain(cause: &CapReason) -> String {
-    let facts = match cause {
-        CapReason::Pressure { shortage, usage, .. } => {
-            let signal = shortage.threshold.signal;
-            let [available, level, usage] = [shortage.reading.available, shortage.level(), *usage]
-                .map(|it| Quantity::of(signal, it));
-            let state = match shortage.reading.available < shortage.level() {
-                true => "below",
-                false => "short of the minimum reclaim above",
-            };
-            let kind = shortage.threshold.kind();
-            format!(
-                "{signal} is {available}, {state} the {kind} threshold of {level}, and the pod holds {usage}"
-            )
+/// Why the pod with this UID was capped. The text starts with the rule and has no last full stop.
+/// `blamed` is the pod that the cause names.
+pub fn explain(uid: &str, reason: &CapReason, blamed: Option<&Pod>) -> String {
+    let facts = match reason {
+        CapReason::Pressure { shortage, blame, held, .. } => {
+            let held = Quantity::of(shortage.threshold.signal, *held);
+            let cause = cause(uid, shortage, blame, blamed);
+            format!("{}, and the pod holds {held}. Cause: {cause}", state(shortage))
         }
         CapReason::Limit(overrun) => {
-            let [used, limit] = [overrun.used, overrun.limit].map(Quantity::bytes);
-            format!("the pod's {} uses {used}, over its limit of {limit}", overrun.what)
+            let [limit, excess] =
+                [overrun.limit, overrun.used - overrun.limit].map(Quantity::bytes);
+            format!("the pod's {} is {excess} over its limit of {limit}", overrun.what)
         }
         CapReason::Overdue => "the pod's shortened grace period is over".to_owned(),
     };
-    format!("{}: {facts}", title(cause.rule()))
+    format!("{}: {facts}", title(reason.rule()))
+}
+
+/// As [`explain`], for a pod that keeps its grace period.
+pub fn explain_sparing(spared: &Spared, blamed: Option<&Pod>) -> String {
+    let Spared { uid, shortage, blame, reason } = spared;
+    let (state, cause) = (state(shortage), cause(uid, shortage, blame, blamed));
+    format!("{state}, but {}. Cause: {cause}", why_spared(*reason, blamed))
+}
+
+pub fn why_spared(reason: SpareReason, blamed: Option<&Pod>) -> String {
+    let text = match reason {
+        SpareReason::CauseGoesFirst => {
+            return format!(
+                "{} is the real cause, and the kubelet will evict it first",
+                name(blamed)
+            );
+        }
+        SpareReason::UsageUnknown => "the pod's usage is unknown",
+        SpareReason::Awaiting => "a running pod is still being measured",
+        SpareReason::NotMetYet => "the threshold is not met yet",
+        SpareReason::Reclaimable => "the kernel can make the room, out of page cache or swap",
+        SpareReason::NotNeeded => "other pods cover the shortfall",
+        SpareReason::CannotHelp => {
+            "the agent cannot help: terminating pods would not give back enough in time"
+        }
+        SpareReason::ProtectOff => "a healthy pod ranks ahead, and Protect is off",
+    };
+    text.into()
+}
+
+/// As in "memory.available is 130Mi and falling 80Mi/s, within 24Mi of the hard threshold of 100Mi".
+fn state(shortage: &Shortage) -> String {
+    let signal = shortage.threshold.signal;
+    let [available, level, margin] =
+        [shortage.reading.available, shortage.level(), shortage.margin]
+            .map(|it| Quantity::of(signal, it));
+    let place = if shortage.reading.available < shortage.level() {
+        "below".to_owned()
+    } else if shortage.met_since().is_some() {
+        "short of the minimum reclaim above".to_owned()
+    } else if shortage.reading.available - shortage.level() < shortage.margin {
+        format!("within a margin of {margin} above")
+    } else {
+        "nearing".to_owned()
+    };
+    let (trend, kind) = (trend(signal, shortage.fall_per_second as u64), shortage.threshold.kind());
+    format!("{signal} is {available} and {trend}, {place} the {kind} threshold of {level}")
+}
+
+pub fn trend(signal: Signal, fall_per_second: u64) -> String {
+    match fall_per_second {
+        0 => "not falling".into(),
+        fall => format!("falling {}/s", Quantity::of(signal, fall)),
+    }
+}
+
+fn cause(uid: &str, shortage: &Shortage, blame: &Blame, blamed: Option<&Pod>) -> String {
+    let who = match &blame.cause {
+        Cause::Drains(all) if all.len() > 1 && all.iter().any(|it| it == uid) => {
+            "this and other terminating pods".into()
+        }
+        Cause::Drains(all) if all.len() > 1 => {
+            format!("{} and other terminating pods", name(blamed))
+        }
+        Cause::Drains(all) if all.iter().any(|it| it == uid) => "this pod".into(),
+        Cause::Drains(_) | Cause::FirstToEvict(_) | Cause::OtherPod(_) => name(blamed),
+        Cause::PageCache => "page cache".into(),
+        Cause::Unexplained => "usage that no pod accounts for".into(),
+    };
+    match blame.basis {
+        Basis::Growth { growth, .. } => {
+            let amount = Quantity::of(shortage.threshold.signal, growth.amount);
+            format!("{who} grew by {amount} in {} s", growth.over.as_secs().max(1))
+        }
+        Basis::Size => format!("nothing has grown lately, and {who} holds the most"),
+    }
+}
+
+fn name(pod: Option<&Pod>) -> String {
+    pod.map_or("another pod".into(), Pod::path)
 }

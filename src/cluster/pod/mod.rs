@@ -54,6 +54,9 @@ pub struct Container {
     /// The runtime's id, once the pod's status shows it.
     pub id: Option<String>,
     pub storage_limit: Option<u64>,
+    pub is_init: bool,
+    /// An init container that runs beside the others.
+    pub is_sidecar: bool,
     /// It has a preStop hook, or is a sidecar, which the kubelet stops last.
     pub may_lack_sigterm: bool,
 }

@@ -158,7 +158,9 @@ impl Wire {
             storage_request: spec.total(|it| it.requests.storage, spec.overhead.storage),
             storage_limit: Some(spec.total(|it| it.limits.storage, spec.overhead.storage))
                 .filter(|limit| *limit > 0),
-            containers: spec.all_containers().map(|it| it.with_status(&status)).collect(),
+            containers: (spec.init_containers.iter().map(|it| it.with_status(true, &status)))
+                .chain(spec.containers.iter().map(|it| it.with_status(false, &status)))
+                .collect(),
             empty_dirs: spec.volumes.iter().filter_map(Volume::on_disk).collect(),
             tolerations: (spec.tolerations.iter())
                 .filter(|it| matches!(it.effect.as_deref(), None | Some("" | "NoExecute")))
@@ -190,16 +192,18 @@ impl ContainerSpec {
         self.restart_policy == "Always"
     }
 
-    fn with_status(&self, status: &Status) -> Container {
+    fn with_status(&self, is_init: bool, status: &Status) -> Container {
         let named = |it: &&ContainerStatus| it.name == self.name;
-        let init = status.init_container_statuses.iter().find(named);
-        let own = init.or_else(|| status.container_statuses.iter().find(named));
+        let statuses =
+            if is_init { &status.init_container_statuses } else { &status.container_statuses };
+        let (own, is_sidecar) = (statuses.iter().find(named), is_init && self.is_sidecar());
         Container {
             name: self.name.clone(),
             id: own.and_then(|own| Some(own.container_id.split_once("://")?.1.to_owned())),
             storage_limit: self.resources.limits.storage.map(|limit| limit.0),
-            may_lack_sigterm: self.lifecycle.pre_stop.is_some()
-                || (init.is_some() && self.is_sidecar()),
+            is_init,
+            is_sidecar,
+            may_lack_sigterm: self.lifecycle.pre_stop.is_some() || is_sidecar,
         }
     }
 }

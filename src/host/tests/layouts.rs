@@ -60,7 +60,8 @@ fn conmon_is_neither_killed_nor_counted() {
         tree.put(&format!("{pod}/{cgroup}/cgroup.kill"), "");
     }
     assert!(!only_pod(&tree).has_processes().unwrap());
-    only_pod(&tree).containers().unwrap().iter().for_each(|it| it.kill().unwrap());
+    let signaller = Signaller::new(tree.root());
+    only_pod(&tree).containers().unwrap().iter().for_each(|it| signaller.kill(it).unwrap());
     let switch = |cgroup| fs::read_to_string(tree.path(&format!("{pod}/{cgroup}/cgroup.kill")));
     assert_eq!(["crio-c0ffee", "crio-conmon-c0ffee"].map(|it| switch(it).unwrap()), ["1", ""]);
 }

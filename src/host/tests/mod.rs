@@ -1,5 +1,6 @@
 mod layouts;
 mod readings;
+mod signalling;
 mod walking;
 
 use std::fs;

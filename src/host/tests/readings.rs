@@ -9,15 +9,15 @@ use crate::eviction::{Filesystem, Reading};
 fn the_working_set_follows_each_cgroup_version() {
     let v2 = Tree::new();
     v2.put("sys/fs/cgroup/memory.stat", "anon_thp 7\nanon 500\nfile 300\ninactive_file 100\n");
-    assert_eq!(node_working_set(&v2.root()).unwrap(), 700);
+    assert_eq!(node_memory(&v2.root()).unwrap().working_set, 700);
     v2.put("sys/fs/cgroup/memory.current", "900\n");
-    assert_eq!(node_working_set(&v2.root()).unwrap(), 800);
+    assert_eq!(node_memory(&v2.root()).unwrap().working_set, 800);
 
     let v1 = Tree::new();
     v1.put("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 200\n");
     for (usage, expected) in [("900", 700), ("100", 0)] {
         v1.put("sys/fs/cgroup/memory/memory.usage_in_bytes", usage);
-        assert_eq!(node_working_set(&v1.root()).unwrap(), expected);
+        assert_eq!(node_memory(&v1.root()).unwrap().working_set, expected);
     }
 }
 
@@ -26,9 +26,7 @@ fn allocatable_memory_exists_only_under_a_limit() {
     let tree = Tree::new();
     tree.put("sys/fs/cgroup/kubepods/memory.current", "900");
     tree.put("sys/fs/cgroup/kubepods/memory.stat", "inactive_file 100");
-    for (limit, expected) in
-        [("max\n", None), ("1000\n", Some(Reading { available: 200, capacity: 1000 }))]
-    {
+    for (limit, expected) in [("max\n", None), ("1000\n", Some(Reading::new(200, 1000)))] {
         tree.put("sys/fs/cgroup/kubepods/memory.max", limit);
         assert_eq!(Kubepods::find(&tree.root()).unwrap().allocatable_memory().unwrap(), expected);
     }
@@ -39,7 +37,7 @@ fn pids_are_the_lower_limit_less_every_task() {
     let tree = Tree::new();
     tree.put("proc/sys/kernel/pid_max", "32768\n").put("proc/sys/kernel/threads-max", "9000\n");
     tree.put("proc/loadavg", "0.10 0.20 0.30 2/400 777\n");
-    assert_eq!(available_pids(&tree.root()).unwrap(), Reading { available: 8600, capacity: 9000 });
+    assert_eq!(available_pids(&tree.root()).unwrap(), Reading::new(8600, 9000));
 }
 
 #[test]
@@ -91,5 +89,9 @@ fn a_pods_disk_is_its_volumes_logs_and_layers_or_else_unknown() {
     assert_eq!(disk.parts().map(|part| part.inodes).collect::<Vec<_>>(), [2, 2, 3]);
     assert!(disk.empty_dirs["data"].bytes >= 100_000 && disk.layers["c0ffee"].bytes >= 50_000);
     fs::remove_dir_all(tree.path("sys")).unwrap();
-    assert_eq!(disks.measure(&pod, &mut layers).unwrap(), disk, "layers outlive their processes");
+    assert_eq!(
+        disks.measure(&pod, &mut layers).unwrap(),
+        PodDisk { running: [].into(), ..disk },
+        "layers outlive their processes"
+    );
 }

@@ -1,13 +1,23 @@
-//! Walks, storage limits, and which filesystem a pod's files count on.
+//! Walks, and which filesystem and limit a pod's files count for.
 
 use std::sync::Mutex;
-use std::time::Duration;
 
 use super::*;
-use crate::capping::killer::disk_watch::{Spaces, Walked, Walker};
-use crate::capping::killer::measure::Measurer;
-use crate::capping::policy::{Filesystem, Resource, Signal};
-use crate::host::{Disks, PodDisk, PodFiles, Tally};
+use crate::capping::killer::disks::{DiskUpdate, Spaces, ToWalk, Walked, Walker};
+use crate::capping::killer::measure::measure;
+use crate::capping::killer::tracked::TrackedPods;
+use crate::cluster::Pod;
+use crate::eviction::{Filesystem, Reading, Resource, Signal};
+use crate::host::{Disks, PodDisk, Space, Tally};
+
+fn spaces_on(devices: [u64; 3]) -> Spaces {
+    let space = |device| Some(Ok(Space { device, bytes: Reading::new(0, 0), inodes: None }));
+    Spaces { read_at: Some(Instant::now()), each: devices.map(space) }
+}
+
+fn walked(disk: PodDisk) -> Walked {
+    Walked { disk: Ok(disk), good_until: Instant::now() + Duration::from_secs(3600) }
+}
 
 #[test]
 fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
@@ -15,7 +25,7 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
     let hanging = DISK.lock().unwrap();
     let (findings, found) = mpsc::channel();
     let mut walker = Walker::new(
-        move |finding: disk_watch::DiskUpdate| drop(findings.send(finding.pod.map(|(uid, _)| uid))),
+        move |update: DiskUpdate| drop(findings.send(update.walked.map(|(uid, _)| uid))),
         |_, pod, _| {
             drop((pod.uid == "hung").then(|| DISK.lock()));
             Ok(PodDisk::default())
@@ -23,13 +33,9 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
     );
     let tree = Tree::new();
     let disks = Disks::locate(&tree.root(), "/".as_ref(), "/".as_ref(), None);
-    let pod = |uid: &str| PodFiles {
-        uid: uid.into(),
-        log_dir: uid.into(),
-        empty_dirs: vec![],
-        cgroup: None,
-    };
-    walker.round(&disks, &[pod("hung"), pod("next")]);
+    let pod = |uid: &str| ToWalk::new(&Pod { uid: uid.into(), ..Pod::default() }, None);
+    let hung = ToWalk { is_terminating: true, ..pod("hung") };
+    walker.round(&disks, &[hung, pod("next")]);
     walker.round(&disks, &[pod("hung")]);
     let mut walked =
         std::iter::from_fn(|| found.recv_timeout(Duration::from_secs(60)).ok()).flatten();
@@ -39,29 +45,25 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
 }
 
 #[test]
-fn each_storage_limit_is_judged_as_the_kubelet_judges_it() {
-    let tally = |device, bytes| Tally { device, bytes, inodes: 1 };
-    let limited =
-        |name, limit| json!({"name": name, "resources": {"limits": {"ephemeral-storage": limit}}});
-    let pod = pod_from(json!({
-        "metadata": {},
-        "spec": {
-            "containers": [limited("a", "100"), limited("b", "900")],
-            "volumes": [{"name": "small", "emptyDir": {"sizeLimit": "50"}}, {"name": "free", "emptyDir": {}}],
-        },
-        "status": {"containerStatuses": [{"name": "a", "containerID": "cri-o://id"}]},
-    }));
-    let passed = |dir: &str, bytes, layer| {
-        let (empty_dirs, layers) =
-            ([(dir.into(), tally(1, bytes))].into(), [("id".into(), layer)].into());
-        let disk = PodDisk { empty_dirs, layers, ..PodDisk::default() };
-        limits::overrun(&pod, &disk, Some(1)).map(|overrun| overrun.what).unwrap_or_default()
-    };
-    assert_eq!(passed("small", 50, tally(1, 100)), "");
-    assert_eq!(passed("small", 51, tally(1, 0)), "emptyDir small");
-    assert_eq!(passed("free", 901, tally(2, 100)), "ephemeral storage");
-    assert_eq!(passed("free", 0, tally(1, 101)), "container a");
-    assert_eq!(passed("free", 0, tally(2, 101)), "");
+fn a_sidecars_storage_limit_ends_its_pod_only_on_a_kubelet_that_enforces_it() {
+    for (version, is_ended) in [("v1.34.3", false), ("", false), ("v1.37.0-gke.1", true)] {
+        let limited = |name, limit| json!({"name": name, "resources": {"limits": {"ephemeral-storage": limit}}});
+        let mut object = deleted();
+        object["spec"] = json!({"initContainers": [limited("proxy", "20")], "containers": [limited("main", "500")]});
+        object["spec"]["initContainers"][0]["restartPolicy"] = "Always".into();
+        object["status"]["initContainerStatuses"] =
+            json!([{"name": "proxy", "containerID": "cri-o://sidecar"}]);
+        let mut node = Node::new(&[]);
+        node.killer.settings.enforces_storage_limits = true;
+        node.add("meshed", 1, object);
+        let layers = [("sidecar".into(), Tally { device: 1, bytes: 30, inodes: 1 })].into();
+        let disk = PodDisk { layers, running: ["sidecar".into()].into(), ..PodDisk::default() };
+        let update =
+            DiskUpdate { spaces: spaces_on([1; 3]), walked: Some(("meshed".into(), walked(disk))) };
+        node.killer.take(Input::Disk(update), &mut node.host);
+        node.killer.take(Input::KubeletVersion(KubeletVersion::parse(version)), &mut node.host);
+        assert_eq!(!node.steps().is_empty(), is_ended, "{version}");
+    }
 }
 
 #[test]
@@ -78,24 +80,15 @@ fn disk_counts_where_it_lies_on_split_and_shared_filesystems() {
         ([1, 2, 2], [100, 10, 10], 2),
         ([1, 2, 1], [110, 0, 110], 1),
     ] {
-        let (spaces, now) = (Spaces::on_devices(devices), Instant::now());
+        let (spaces, now) = (spaces_on(devices), Instant::now());
         let part = |device, bytes| [(String::new(), Tally { device, bytes, inodes: 1 })].into();
         let disk =
             PodDisk { logs: part(1, 100), layers: part(devices[2], 10), ..PodDisk::default() };
-        let mut tracked = tracked::TrackedPods::default();
-        tracked.apply(Arc::default());
-        tracked
-            .record_walk("", Walked { disk: Ok(disk), good_until: now + Duration::from_secs(1) });
-        let cgroups = Some(&Default::default());
-        let measurer = Measurer {
-            cgroups,
-            spaces: &spaces,
-            own_pod: None,
-            enforces_storage_limits: true,
-            counts_pids: false,
-            now,
-        };
-        let pod = measurer.measure(tracked.get("").unwrap());
+        let mut pods = TrackedPods::default();
+        pods.apply(Arc::default());
+        pods.record_walk("", walked(disk));
+        let sample = PodSample { has_processes: Some(true), ..PodSample::default() };
+        let pod = measure(pods.iter().next().unwrap(), sample, &spaces, now);
         assert_eq!(Filesystem::ALL.map(|it| pod.usage[&Resource::Bytes(it)]), expected);
         let (copy, _) = rules::thresholds(&settings, &spaces).pop().unwrap();
         assert_eq!((copy.signal, copy.level.of(0)), (Signal::Bytes(Filesystem::Container), level));

@@ -1,17 +1,24 @@
-//! The guard on a fixture tree, where `cgroup.kill` is a plain file and nothing can die.
+//! The killer on a fixture tree, where `cgroup.kill` is a plain file and nothing can die.
 
 mod disk;
 
 use std::fs;
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use clap::Parser;
 use serde_json::{Value, json};
 
+use super::enforce::RealEnforcer;
+use super::host::RealHost;
 use super::*;
-use crate::capping::policy::Step;
+use crate::capping::policy::{Step, Stop};
 use crate::cluster::pod::tests::{container, pod_from};
+use crate::eviction::Readings;
 use crate::flags::NodeArgs;
+use crate::host::PodCgroup;
 use crate::host::tests::{NO_SUCH_PID, Tree};
+use crate::kubelet::KubeletVersion;
 use crate::status::Report;
 
 const MI: u64 = 1 << 20;
@@ -23,9 +30,36 @@ struct Words {
     node: NodeArgs,
 }
 
+/// The fixture's files, on a clock that the test moves.
+struct Paused(RealHost, Instant);
+
+impl Host for Paused {
+    fn now(&self) -> Instant {
+        self.1
+    }
+    fn read_node(&mut self, version: KubeletVersion, problems: &mut Problems) -> Readings {
+        self.0.read_node(version, problems)
+    }
+    fn find_pods(&mut self, problems: &mut Problems) {
+        self.0.find_pods(problems);
+    }
+    fn read_pod(&self, uid: &str, counts_pids: bool) -> PodSample {
+        self.0.read_pod(uid, counts_pids)
+    }
+    fn cgroup(&self, uid: &str) -> Option<&PodCgroup> {
+        self.0.cgroup(uid)
+    }
+    fn cgroup_uids(&self) -> Vec<&str> {
+        self.0.cgroup_uids()
+    }
+}
+
 struct Node {
     tree: Tree,
-    guard: Killer,
+    host: Paused,
+    mode: Mode<RealEnforcer>,
+    killer: Killer,
+    squeezed: mpsc::Receiver<Result<(), String>>,
 }
 
 impl Node {
@@ -40,7 +74,11 @@ impl Node {
         let root = format!("--host-root={}", tree.path("").display());
         let args = Words::parse_from(["gracecap", &root].iter().chain(flags)).node;
         let settings = args.load_settings().unwrap().settings().clone();
-        let node = Self { guard: Killer::new(args.guard, settings), tree };
+        let (outcomes, squeezed) = mpsc::channel();
+        let mode = Mode::new(args.capping.dry_run, tree.root(), move |it| drop(outcomes.send(it)))
+            .unwrap();
+        let host = Paused(RealHost::new(tree.root()), Instant::now());
+        let node = Self { killer: Killer::new(args.capping, settings), tree, host, mode, squeezed };
         node.set_available(1000);
         node
     }
@@ -60,14 +98,19 @@ impl Node {
         for field in ["uid", "name"] {
             object["metadata"][field] = uid.into();
         }
-        self.guard.take(Input::Pod(Arc::new(pod_from(object))));
+        self.killer.take(Input::Pod(Arc::new(pod_from(object))), &mut self.host);
     }
 
+    /// Takes one turn, long enough after the last to know who has grown.
     fn steps(&mut self) -> Vec<(String, Step)> {
-        let steps = self.guard.turn().into_iter().filter_map(|notice| match notice {
-            Notice::Step(_, action, _) => Some((action.uid, action.step)),
-            Notice::Problem(..) => None,
-        });
+        self.host.1 += Duration::from_secs(3);
+        let steps =
+            self.killer.turn(&mut self.host, &mut self.mode).into_iter().filter_map(|notice| {
+                match notice {
+                    Notice::Step { action, .. } => Some((action.uid, action.step)),
+                    Notice::Spared { .. } | Notice::Problem(..) => None,
+                }
+            });
         steps.collect()
     }
 
@@ -78,8 +121,8 @@ impl Node {
     }
 
     fn report(&mut self) -> Report {
-        let (answer, mut answered) = oneshot::channel();
-        self.guard.take(Input::Look { every_pod: true, answer });
+        let (answer, mut answered) = tokio::sync::oneshot::channel();
+        self.killer.take(Input::Look { every_pod: true, answer }, &mut self.host);
         Report::of(&answered.try_recv().unwrap())
     }
 }
@@ -100,13 +143,67 @@ fn only_the_deleted_pod_is_killed_and_only_under_pressure() {
     node.add("healthy", 20, json!({}));
     node.add("drainer", 900, deleted());
     assert_eq!(node.steps(), []);
+    node.tree.put(&format!("{PODS}/poddrainer/memory.current"), (1850 * MI).to_string());
     node.set_available(50);
     assert_eq!(
         node.steps(),
-        [Step::Cap, Step::Kill { first: true }].map(|it| ("drainer".into(), it))
+        [Step::Cap, Step::Signal { stop: Stop::Kill, first: true }]
+            .map(|it| ("drainer".into(), it))
     );
     assert_eq!(node.killed("drainer"), ["sandbox", "main", "sidecar"]);
     assert!(node.killed("healthy").is_empty());
+}
+
+#[test]
+fn a_dry_run_holds_nothing_that_can_signal() {
+    let mut node = Node::new(&["--dry-run"]);
+    assert!(matches!(node.mode, Mode::DryRun));
+    node.add("drainer", 900, deleted());
+    node.set_available(50);
+    assert_eq!(node.steps(), [("drainer".into(), Step::Cap)]);
+    assert_eq!(node.steps(), []);
+    assert!(node.killed("drainer").is_empty());
+}
+
+#[test]
+fn a_drains_cache_is_squeezed_and_the_drain_lives() {
+    let mut node = Node::new(&["--eviction-hard=memory.available<500Mi"]);
+    node.add("drainer", 900, deleted());
+    let cache = format!("inactive_file 7\nactive_file {}", 850 * MI);
+    node.tree.put(&format!("{PODS}/poddrainer/memory.stat"), &cache);
+    node.tree.put(&format!("{PODS}/poddrainer/memory.reclaim"), "");
+    node.tree.put(
+        "sys/fs/cgroup/memory.stat",
+        format!("anon {}\nfile {}\n{cache}", 2900 * MI, 850 * MI),
+    );
+    assert_eq!(node.steps(), []);
+    assert_eq!(node.squeezed.recv_timeout(Duration::from_secs(60)), Ok(Ok(())));
+    let asked = fs::read_to_string(node.tree.path(&format!("{PODS}/poddrainer/memory.reclaim")));
+    assert_eq!(asked.unwrap(), (850 * MI + 7).to_string());
+}
+
+#[test]
+fn free_swap_spares_a_drain_only_if_pods_may_use_it() {
+    for (swap_max, is_spared) in [("max", true), ("0", false)] {
+        let mut node = Node::new(&[]);
+        node.add("drainer", 900, deleted());
+        let files = [
+            ("swap.max", swap_max),
+            ("swap.current", "0"),
+            ("current", "300000000"),
+            ("stat", "inactive_file 0"),
+        ];
+        for id in ["sandbox", "main", "sidecar"] {
+            for (file, content) in files {
+                node.tree.put(&format!("{PODS}/poddrainer/{id}/memory.{file}"), content);
+            }
+        }
+        node.tree.put(
+            "proc/meminfo",
+            "MemTotal: 4194304 kB\nMemAvailable: 51200 kB\nSwapFree: 15000000 kB",
+        );
+        assert_eq!(node.steps().is_empty(), is_spared, "memory.swap.max is {swap_max}");
+    }
 }
 
 #[test]
@@ -130,6 +227,7 @@ fn files_that_vanish_or_hold_garbage_kill_nobody_and_wedge_nothing() {
             let mut node = Node::new(&[]);
             node.add("healthy", 20, json!({}));
             node.add("drainer", 900, deleted());
+            node.steps();
             node.set_available(50);
             let sound = fs::read(node.tree.path(file)).unwrap();
             match broken {
@@ -154,43 +252,43 @@ fn a_sidecar_and_the_sandbox_outlive_the_first_step() {
         "status": {"initContainerStatuses": status("sidecar"), "containerStatuses": status("main")},
     });
     node.add("meshed", 1, object.clone());
-    node.guard.take(Input::Pod(Arc::new(pod_from(object).removed(Instant::now()))));
-    assert_eq!(node.steps()[1].1, Step::Terminate);
+    node.killer
+        .take(Input::Pod(Arc::new(pod_from(object).removed(Instant::now()))), &mut node.host);
+    assert_eq!(node.steps()[1].1, Step::Signal { stop: Stop::Terminate, first: true });
     assert_eq!(node.killed("meshed"), ["main"]);
 }
 
 #[test]
-fn status_foretells_what_the_guard_then_does() {
+fn status_foretells_what_the_killer_then_does() {
     let mut node = Node::new(&["--eviction-hard=memory.available<5%"]);
-    let modest = json!([container("main", "1000Mi", false)]);
+    let modest = json!([container("main", "2000Mi", false)]);
     node.add("healthy", 20, json!({}));
     node.add("drainer", 900, deleted_with(["spec", "containers"], modest));
     node.add("small", 10, deleted());
     node.add("critical", 30, deleted_with(["spec", "priority"], json!(2_000_000_000)));
     node.steps();
+    node.host.1 += Duration::from_secs(1);
+    node.tree.put(&format!("{PODS}/poddrainer/memory.current"), (1850 * MI).to_string());
     node.set_available(50);
     let table = node.report().to_string();
     expect_test::expect![[r#"
-        SIGNAL                       AVAILABLE  THRESHOLD  LEVEL    HEADROOM  MET  SOURCE
-        MemAvailable                 50Mi       hard       100Mi    -50Mi     YES  flag --min-mem-available
-        memory.available             1.1Gi      hard       204.8Mi  891.2Mi   no   flag --eviction-hard
-        allocatableMemory.available  unknown    none       -        -         -    -
-        nodefs.available             unknown    none       -        -         -    -
-        imagefs.available            unknown    none       -        -         -    -
-        containerfs.available        unknown    none       -        -         -    -
-        nodefs.inodesFree            unknown    none       -        -         -    -
-        imagefs.inodesFree           unknown    none       -        -         -    -
-        containerfs.inodesFree       unknown    none       -        -         -    -
-        pid.available                unknown    none       -        -         -    -
+        SIGNAL                       AVAILABLE  TREND            THRESHOLD  LEVEL    HEADROOM  MARGIN   MET  SOURCE
+        MemAvailable                 50Mi       falling 950Mi/s  hard       100Mi    -50Mi     204.8Mi  YES  flag --min-mem-available
+        memory.available             1.1Gi      not falling      hard       204.8Mi  891.2Mi   16Mi     no   flag --eviction-hard
+        allocatableMemory.available  unknown    -                none       -        -         -        -    -
+        nodefs.available             unknown    -                none       -        -         -        -    -
+        imagefs.available            unknown    -                none       -        -         -        -    -
+        containerfs.available        unknown    -                none       -        -         -        -    -
+        nodefs.inodesFree            unknown    -                none       -        -         -        -    -
+        imagefs.inodesFree           unknown    -                none       -        -         -        -    -
+        containerfs.inodesFree       unknown    -                none       -        -         -        -    -
+        pid.available                unknown    -                none       -        -         -        -    -
 
         Terminating pods, ranked among 3 by MemAvailable:
         RANK  POD        MEMORY  DISK     VERDICT                        WHY
-        2     /small     10Mi    unknown  spared                         MemAvailable: other pods cover the shortfall
-        3     /drainer   900Mi   unknown  will be capped, to end in 0 s  Protect: MemAvailable is 50Mi, below the hard threshold of 100Mi, and the pod holds 900Mi
+        2     /small     10Mi    unknown  spared                         MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, but other pods cover the shortfall. Cause: /drainer grew by 950Mi in 1 s
+        3     /drainer   1.8Gi   unknown  will be capped, to end in 0 s  Protect: MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 1 s
         -     /critical  30Mi    unknown  exempt                         it is static, system-critical or the agent itself
-
-        Warnings:
-        - Protect cannot be sure to win on memory.available: only a hard threshold, at which the kubelet may act first
     "#]].assert_eq(&table[table.find("SIGNAL").unwrap()..]);
     assert_eq!(node.steps()[0], ("drainer".into(), Step::Cap));
     let json = serde_json::to_value(node.report()).unwrap();
@@ -198,6 +296,7 @@ fn status_foretells_what_the_guard_then_does() {
         {
           "available": 1149239296,
           "capacity": 4294967296,
+          "fallPerSecond": 0,
           "name": "memory.available",
           "thresholds": [
             {
@@ -205,6 +304,7 @@ fn status_foretells_what_the_guard_then_does() {
               "headroom": 934490928,
               "kind": "hard",
               "level": 214748368,
+              "margin": 16777216,
               "met": false,
               "minimumReclaim": 0,
               "source": "flag --eviction-hard"
@@ -214,11 +314,11 @@ fn status_foretells_what_the_guard_then_does() {
         {
           "deadlineInSeconds": 0,
           "diskBytes": null,
-          "memoryBytes": 943718400,
+          "memoryBytes": 1939865600,
           "name": "drainer",
           "namespace": "",
           "rank": 3,
-          "reason": "Protect: MemAvailable is 50Mi, below the hard threshold of 100Mi, and the pod holds 900Mi",
+          "reason": "Protect: MemAvailable is 50Mi and not falling, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 4 s",
           "uid": "drainer",
           "verdict": "capped"
         }"#]].assert_eq(&format!("{:#}\n{:#}", json["signals"][1], json["candidates"][1]));

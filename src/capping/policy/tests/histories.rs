@@ -48,27 +48,27 @@ prop_compose! {
     fn any_rules()(
         levels in collection::vec((sample::select(&SIGNALS[..]), 100..2000_u64, sample::select(&[0, 0, 4, 30][..]), 0..300_u64), 0..4),
         cap in option::weighted(0.9, 0..20_u64),
-        (protect, enforce_overdue, dry_run) in (prop::bool::weighted(0.8), prop::bool::weighted(0.2), prop::bool::weighted(0.1)),
+        (act_ahead, protect, enforce_overdue, dry_run) in (prop::bool::weighted(0.8), prop::bool::weighted(0.8), prop::bool::weighted(0.2), prop::bool::weighted(0.1)),
     ) -> Rules {
         let thresholds: Vec<_> = levels.into_iter().map(|(signal, level, period, reclaim)| {
             Threshold { minimum_reclaim: Amount::Absolute(reclaim * MI), ..threshold(signal, level, period) }
         }).collect();
-        Rules { cap: cap.map(Duration::from_secs), protect, enforce_overdue, dry_run, ..rules(&thresholds) }
+        Rules { cap: cap.map(Duration::from_secs), act_ahead, protect, enforce_overdue, dry_run, ..rules(&thresholds) }
     }
 }
 
 prop_compose! {
     fn any_script()(
         priority in sample::select(&[-5, 0, 0, 0, 5, 2_000_000_000][..]),
-        exemption in option::weighted(0.2, sample::select(&[Exemption::Exempt, Exemption::Excluded][..])),
+        (is_static, is_the_agent, is_excluded) in (prop::bool::weighted(0.05), prop::bool::weighted(0.05), prop::bool::weighted(0.1)),
         (mi, request, mi_per_second) in (0..900_u64, 0..900_u64, 0..60_u64),
         (may_lack_sigterm, sleeps, over_limit) in (any::<bool>(), prop::bool::weighted(0.1), prop::bool::weighted(0.05)),
         (born, deleted, shortened_to) in (moment(), option::weighted(0.6, moment()), option::of(moment())),
         dies_in in option::weighted(0.9, (0..1500_u64).prop_map(Duration::from_millis)),
         unreadable in outage(),
     ) -> Script {
-        let over_limit = over_limit.then(|| Overrun { what: String::new(), used: 2, limit: 1 });
-        let template = MeasuredPod { priority, exemption, may_lack_sigterm, over_limit, memory_request: request * MI, ..healthy("", mi) };
+        let storage = if over_limit { over_its_limit() } else { None };
+        let template = MeasuredPod { priority, is_static, is_the_agent, is_excluded, may_lack_sigterm, storage, memory_request: request * MI, ..healthy("", mi) };
         Script { template, born: born / 4, mi_per_second, deleted, shortened_to, sleeps, dies_in, unreadable }
     }
 }
@@ -88,13 +88,13 @@ impl Node {
             let died = self.killed.get(&uid).zip(script.dies_in).map(|(at, lag)| *at + lag);
             let mut pod = MeasuredPod { uid, ..script.template.clone() };
             pod.usage.values_mut().for_each(|it| *it += script.mi_per_second * MI * age.as_secs());
-            pod.deletion = script.deleted.filter(|at| *at <= time).map(|at| Termination {
+            pod.termination = script.deleted.filter(|at| *at <= time).map(|at| Termination {
                 shortened_to: script.shortened_to.map(|to| self.start + to),
                 sleeps_until: script.sleeps.then_some(self.start + LENGTH / 2),
-                ..deletion(self.start + at)
+                ..termination(self.start + at)
             });
             if died.is_some_and(|at| at <= time) {
-                pod.life = Liveness::Exited;
+                pod.has_processes = Some(false);
                 pod.usage.insert(Resource::Memory, 0);
             }
             died.is_none_or(|at| time < at + seconds(5.0)).then_some((script, pod))
@@ -106,15 +106,17 @@ impl Node {
         let readable = SIGNALS.into_iter().zip(self.outages).filter(|it| !is_out(it.1, time));
         let read = |signal: Signal| {
             let used = pods.iter().map(|pod| pod.usage[&signal.resource()]).sum();
-            Reading { available: CAPACITY.saturating_sub(used), capacity: CAPACITY }
+            Reading::new(CAPACITY.saturating_sub(used), CAPACITY)
         };
-        readable.map(|(signal, _)| (signal, read(signal))).collect()
+        let mut readings = Readings::default();
+        readable.for_each(|(signal, _)| readings.set(signal, Some(read(signal))));
+        readings
     }
 
     fn measured(&self, time: Duration) -> Vec<MeasuredPod> {
         let measure = |(script, pod): (&Script, MeasuredPod)| match is_out(script.unreadable, time)
         {
-            true => MeasuredPod { usage: Usage::new(), over_limit: None, ..pod },
+            true => MeasuredPod { usage: Usage::new(), storage: None, ..pod },
             false => pod,
         };
         self.pods(time).map(measure).collect()
@@ -139,8 +141,11 @@ impl Referee {
         readings: &Readings,
         now: Instant,
     ) {
-        assert!(pod.deletion.is_some(), "1: only a pod that someone deleted");
-        assert!(pod.exemption.is_none() && pod.priority < 2_000_000_000, "1: never an exempt pod");
+        assert!(pod.termination.is_some(), "1: only a pod that someone deleted");
+        assert!(
+            !(pod.is_static || pod.is_the_agent || pod.is_excluded) && pod.priority < 2_000_000_000,
+            "1: never an exempt pod"
+        );
         match action.step {
             Step::Cap => {
                 assert!(self.is_justified(action, pod, rules, readings, now), "2: {action:?}");
@@ -148,7 +153,7 @@ impl Referee {
                 assert!(old.is_none_or(|old| action.deadline < old), "3: only earlier");
                 assert!(action.deadline >= now);
             }
-            Step::Terminate | Step::Kill { .. } => {
+            Step::Signal { .. } => {
                 assert!(!rules.dry_run, "a dry run signals nothing");
                 let deadline = self.deadlines.get(&pod.uid).expect("5: no inherited deadline");
                 assert!(*deadline <= now, "no signal before the deadline");
@@ -169,29 +174,29 @@ impl Referee {
         readings: &Readings,
         now: Instant,
     ) -> bool {
-        let deletion = pod.deletion.unwrap();
-        let Some(shortage) = action.cause.shortage() else {
+        let deletion = pod.termination.unwrap();
+        let Some(shortage) = action.reason.shortage() else {
             let overdue =
                 rules.enforce_overdue && deletion.shortened_to.is_some_and(|at| at <= now);
-            return overdue || pod.over_limit.is_some();
+            return overdue || pod.storage.is_some();
         };
         rules.thresholds.iter().enumerate().any(|(index, it)| {
-            let target = it.level.of(CAPACITY) + it.minimum_reclaim.of(CAPACITY);
-            let mut wait = it.grace_period / 2;
-            if it.signal == DISK {
-                wait = wait.max(rules.disk_reclaim_wait);
-            }
-            let served = rules.cap.is_some_and(|cap| action.deadline >= deletion.first_at + cap);
+            let margin = if rules.act_ahead && it.is_hard() { CAPACITY / 20 } else { 0 };
+            let target = it.level.of(CAPACITY) + it.minimum_reclaim.of(CAPACITY).max(margin);
+            let waited =
+                self.first_low.get(&index).is_some_and(|since| now >= *since + it.grace_period / 2);
+            let served =
+                rules.cap.is_some_and(|cap| action.deadline >= deletion.first_delete_at + cap);
             *it == shortage.threshold
-                && readings.get(&it.signal).is_some_and(|reading| reading.available < target)
-                && self.first_low.get(&index).is_some_and(|since| now >= *since + wait)
+                && readings.get(it.signal).is_some_and(|reading| reading.available < target)
+                && (margin > 0 || waited)
                 && pod.usage.contains_key(&it.signal.resource())
                 && (it.is_hard() || served)
         })
     }
 }
 
-/// Drives the policy as the guard does, and returns how many pods it capped.
+/// Drives the policy as the killer does, and returns how many pods it capped.
 fn play(rules: &Rules, mut node: Node) -> usize {
     let (mut policy, mut referee) = (Policy::new(rules.clone()), Referee::default());
     let mut now = node.start;
@@ -199,19 +204,19 @@ fn play(rules: &Rules, mut node: Node) -> usize {
         let time = now - node.start;
         let readings = node.readings(time);
         for (index, it) in rules.thresholds.iter().enumerate() {
-            if readings.get(&it.signal).is_some_and(|now| now.available < it.level.of(CAPACITY)) {
+            if readings.get(it.signal).is_some_and(|now| now.available < it.level.of(CAPACITY)) {
                 referee.first_low.entry(index).or_insert(now);
             }
         }
-        policy.observe(readings.clone(), now);
+        policy.observe(readings, now);
         let news: Vec<_> =
             node.scripts.iter().filter_map(|it| Some(it.deleted?.max(it.born))).collect();
         if news.contains(&time) || policy.wants_pods(now) {
             let pods = node.measured(time);
             let find = |uid: &String| pods.iter().find(|pod| pod.uid == *uid);
-            for action in policy.decide(&pods, now) {
+            for action in policy.decide(&pods, now).actions {
                 referee.check(&action, find(&action.uid).unwrap(), rules, &readings, now);
-                if matches!(action.step, Step::Kill { .. }) {
+                if matches!(action.step, Step::Signal { stop: Stop::Kill, .. }) {
                     node.killed.entry(action.uid).or_insert(time);
                 }
             }

@@ -1,5 +1,9 @@
+mod blaming;
 mod choosing;
 mod histories;
+mod limits;
+mod margins;
+mod page_cache;
 mod releasing;
 mod scaling;
 mod timing;
@@ -7,8 +11,9 @@ mod timing;
 use std::time::{Duration, Instant};
 
 use super::*;
+use crate::eviction::Amount;
 
-const MI: u64 = 1 << 20;
+const MI: u64 = MIB;
 const CAPACITY: u64 = 4096 * MI;
 const DISK: Signal = Signal::Bytes(Filesystem::Node);
 
@@ -25,6 +30,8 @@ fn rules(thresholds: &[Threshold]) -> Rules {
     Rules {
         thresholds: thresholds.to_vec(),
         cap: Some(seconds(5.0)),
+        storage_limits: StorageLimits::WithoutSidecars,
+        act_ahead: true,
         protect: true,
         enforce_overdue: false,
         disk_reclaim_wait: seconds(20.0),
@@ -36,21 +43,19 @@ fn rules(thresholds: &[Threshold]) -> Rules {
 fn healthy(uid: &str, mi: u64) -> MeasuredPod {
     MeasuredPod {
         uid: uid.into(),
-        priority: 0,
-        memory_request: 0,
-        storage_request: 0,
-        exemption: None,
-        deletion: None,
-        life: Liveness::Running,
+        has_processes: Some(true),
         usage: [(Resource::Memory, mi * MI), (DISK.resource(), mi * MI)].into(),
         processes: 1,
-        over_limit: None,
-        may_lack_sigterm: false,
+        ..MeasuredPod::default()
     }
 }
 
-fn deletion(first_at: Instant) -> Termination {
-    Termination { first_at, shortened_to: None, sleeps_until: None, removed: false }
+fn termination(first_delete_at: Instant) -> Termination {
+    Termination { first_delete_at, shortened_to: None, sleeps_until: None, removed: false }
+}
+
+fn over_its_limit() -> Option<Storage> {
+    Some(Storage { limit: Some(1), config_maps: 2, ..Storage::default() })
 }
 
 /// A policy on a virtual clock, with a log of what it did.
@@ -60,13 +65,14 @@ struct Scene {
     now: Instant,
     readings: Readings,
     pods: Vec<MeasuredPod>,
-    log: Vec<String>,
+    squeezed: Vec<String>,
+    spared: Vec<(String, SpareReason)>,
 }
 
 impl Scene {
     fn new(rules: Rules) -> Self {
-        let (policy, start) = (Policy::new(rules), Instant::now());
-        Self { policy, start, now: start, readings: Readings::new(), pods: vec![], log: vec![] }
+        let (policy, start, readings) = (Policy::new(rules), Instant::now(), Readings::default());
+        Self { policy, start, now: start, readings, pods: vec![], squeezed: vec![], spared: vec![] }
     }
 
     fn add(&mut self, pod: MeasuredPod) -> &mut MeasuredPod {
@@ -74,7 +80,14 @@ impl Scene {
     }
 
     fn add_deleted(&mut self, uid: &str, mi: u64) -> &mut MeasuredPod {
-        self.add(MeasuredPod { deletion: Some(deletion(self.now)), ..healthy(uid, mi) })
+        self.add(MeasuredPod { termination: Some(termination(self.now)), ..healthy(uid, mi) })
+    }
+
+    /// A drain that ranks behind every pod which exceeds its request.
+    fn add_modest(&mut self, uid: &str, mi: u64) -> &mut MeasuredPod {
+        let pod = self.add_deleted(uid, mi);
+        (pod.memory_request, pod.storage_request) = (CAPACITY, CAPACITY);
+        pod
     }
 
     fn pod(&mut self, uid: &str) -> &mut MeasuredPod {
@@ -82,33 +95,75 @@ impl Scene {
     }
 
     fn set(&mut self, signal: Signal, available_mi: u64) -> &mut Self {
-        self.readings.insert(signal, Reading { available: available_mi * MI, capacity: CAPACITY });
+        self.readings.set(signal, Some(Reading::new(available_mi * MI, CAPACITY)));
         self
+    }
+
+    fn available(&self, signal: Signal) -> u64 {
+        self.readings.get(signal).unwrap().available / MI
+    }
+
+    /// Has a pod take, or give back, what `signal` watches. An unknown UID stands for a daemon.
+    fn take(&mut self, signal: Signal, uid: &str, mi: f64) -> &mut Self {
+        let (bytes, mut reading) = ((mi * MI as f64) as i64, self.readings.get(signal).unwrap());
+        reading.available = reading.available.saturating_add_signed(-bytes);
+        self.readings.set(signal, Some(reading));
+        if let Some(pod) = self.pods.iter_mut().find(|pod| pod.uid == uid) {
+            let used = pod.usage.get_mut(&signal.resource()).unwrap();
+            *used = used.saturating_add_signed(bytes);
+        }
+        self
+    }
+
+    /// Has each pod grow by its MiB per second, for `duration` or until the first step is taken.
+    fn grow(&mut self, signal: Signal, growers: &[(&str, f64)], duration: f64) -> Vec<String> {
+        const TICK: f64 = 0.05;
+        for _ in 0..(duration / TICK).round() as u32 {
+            let steps = self.run(TICK);
+            if !steps.is_empty() {
+                return steps;
+            }
+            for (uid, rate) in growers {
+                self.take(signal, uid, rate * TICK);
+            }
+        }
+        Vec::new()
     }
 
     /// Wakes only when the policy asks to. Returns each step but a repeated kill.
     fn run(&mut self, duration: f64) -> Vec<String> {
-        let (begin, end) = (self.now, self.now + seconds(duration));
+        let (begin, end, mut log) = (self.now, self.now + seconds(duration), Vec::new());
         while self.now < end {
-            self.policy.observe(self.readings.clone(), self.now);
+            self.policy.observe(self.readings, self.now);
             if self.now == begin || self.policy.wants_pods(self.now) {
-                self.policy.decide(&self.pods, self.now).iter().for_each(|it| self.note(it));
+                let Decision { actions, squeezes, spared } =
+                    self.policy.decide(&self.pods, self.now);
+                log.extend(actions.iter().filter_map(|action| self.describe(action)));
+                self.squeezed.extend(squeezes);
+                self.spared.extend(spared.into_iter().map(|it| (it.uid, it.reason)));
             }
             self.now = self.policy.next_wake(self.now).min(end);
         }
-        std::mem::take(&mut self.log)
+        log
     }
 
-    fn note(&mut self, action: &Action) {
+    fn describe(&self, action: &Action) -> Option<String> {
         let time = |at: Instant| (at - self.start).as_secs_f64().round();
         let what = match action.step {
-            Step::Cap => format!("{} until {}", action.cause.rule().name(), time(action.deadline)),
-            Step::Kill { first: false } => return,
-            Step::Kill { first: true } => "Kill".into(),
+            Step::Cap => format!("{} until {}", action.reason.rule().name(), time(action.deadline)),
+            Step::Signal { first: false, .. } => return None,
+            Step::Signal { stop, .. } => format!("{stop:?}"),
             step => format!("{step:?}"),
         };
-        self.log.push(format!("{} {} {what}", time(self.now), action.uid));
+        Some(format!("{} {} {what}", time(self.now), action.uid))
     }
+}
+
+/// The UID and the rule of each cap among `steps`.
+fn capped(steps: Vec<String>) -> String {
+    let caps =
+        steps.iter().filter_map(|step| Some(step.split_once(" until")?.0.split_once(' ')?.1));
+    caps.collect::<Vec<_>>().join(", ")
 }
 
 const NOTHING: [&str; 0] = [];

@@ -7,7 +7,7 @@ fn after_first_kill(signal: Signal) -> Scene {
     let rules = Rules { disk_reclaim_wait: Duration::ZERO, ..rules(&[threshold(signal, 500, 0)]) };
     let mut scene = Scene::new(rules);
     scene.add_deleted("big", 900);
-    scene.add_deleted("small", 100);
+    scene.add_deleted("small", 250);
     assert_eq!(scene.set(signal, 300).run(0.05), ["0 big unblock until 0", "0 big Kill"]);
     scene
 }
@@ -16,7 +16,7 @@ fn after_first_kill(signal: Signal) -> Scene {
 fn a_signal_that_trails_the_release_takes_nobody_else() {
     let mut scene = after_first_kill(Signal::MemAvailable);
     *scene.pod("big") =
-        MeasuredPod { life: Liveness::Exited, usage: Usage::new(), ..scene.pod("big").clone() };
+        MeasuredPod { has_processes: Some(false), usage: Usage::new(), ..scene.pod("big").clone() };
     assert_eq!(scene.run(0.4), ["0 big Exited"]);
     assert_eq!(scene.set(Signal::MemAvailable, 1200).run(0.05), NOTHING);
     // New pressure, however soon, is not hidden by the old release.
@@ -32,7 +32,7 @@ fn a_victim_that_does_not_die_is_reported_once_and_no_longer_counted_on() {
 #[test]
 fn disk_is_awaited_until_the_kubelet_should_have_torn_the_pod_down() {
     let mut scene = after_first_kill(DISK);
-    scene.pod("big").life = Liveness::Exited;
+    scene.pod("big").has_processes = Some(false);
     assert_eq!(scene.run(59.0), ["0 big Exited"]);
     assert_eq!(
         scene.run(3.0),
@@ -44,7 +44,7 @@ fn disk_is_awaited_until_the_kubelet_should_have_torn_the_pod_down() {
 fn disk_behind_a_pending_sleep_hook_is_not_about_to_be_released() {
     let mut scene = after_first_kill(DISK);
     let sleeps_until = Some(scene.now + seconds(600.0));
-    scene.pod("big").deletion.as_mut().unwrap().sleeps_until = sleeps_until;
+    scene.pod("big").termination.as_mut().unwrap().sleeps_until = sleeps_until;
     assert_eq!(scene.run(1.0), ["0 small unblock until 0", "0 small Kill"]);
 }
 
@@ -54,7 +54,7 @@ fn a_healthy_pod_that_the_kubelet_evicted_is_about_to_release_too() {
     scene.add(healthy("hog", 900));
     scene.add_deleted("drain", 300);
     assert_eq!(scene.set(DISK, 300).run(30.0), NOTHING);
-    scene.pod("hog").life = Liveness::Exited;
+    scene.pod("hog").has_processes = Some(false);
     assert_eq!(scene.run(30.0), NOTHING);
 }
 
@@ -71,6 +71,6 @@ fn a_dry_run_names_the_one_victim_and_signals_nothing() {
     let rules = Rules { dry_run: true, ..rules(&[threshold(Signal::MemAvailable, 500, 0)]) };
     let mut scene = Scene::new(rules);
     scene.add_deleted("big", 900);
-    scene.add_deleted("small", 100);
+    scene.add_deleted("small", 250);
     assert_eq!(scene.set(Signal::MemAvailable, 300).run(120.0), ["0 big unblock until 0"]);
 }

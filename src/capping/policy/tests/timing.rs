@@ -1,4 +1,4 @@
-//! When each rule acts, and the filters against jumpiness.
+//! When each rule acts.
 
 use super::*;
 
@@ -10,8 +10,7 @@ fn soft_memory() -> Rules {
 fn bystander_scene(rules: Rules) -> Scene {
     let mut scene = Scene::new(rules);
     scene.add(healthy("bystander", 20));
-    let drainer = scene.add_deleted("drainer", 900);
-    (drainer.memory_request, drainer.storage_request) = (1000 * MI, 1000 * MI);
+    scene.add_modest("drainer", 900);
     scene
 }
 
@@ -36,7 +35,7 @@ fn protect_leads_the_kubelet_and_counts_time_served() {
     let mut scene = bystander_scene(Rules { cap: Some(seconds(9.0)), ..soft_memory() });
     assert_eq!(
         scene.set(Signal::Memory, 300).run(10.0),
-        ["7 drainer protect until 9", "9 drainer Kill"]
+        ["9 drainer protect until 9", "9 drainer Kill"]
     );
 }
 
@@ -45,7 +44,10 @@ fn the_lead_is_at_most_half_the_period_and_never_beats_the_reclaim_wait() {
     for (signal, period, at) in
         [(Signal::Memory, 4, 2), (DISK, 60, 45), (DISK, 26, 20), (DISK, 0, 20)]
     {
-        let mut scene = bystander_scene(rules(&[threshold(signal, 500, period)]));
+        let mut scene = bystander_scene(Rules {
+            cap: Some(Duration::ZERO),
+            ..rules(&[threshold(signal, 500, period)])
+        });
         let first = scene.set(signal, 300).run(50.0).remove(0);
         assert!(first.starts_with(&format!("{at} drainer protect")), "{signal} {period}: {first}");
     }
@@ -53,8 +55,7 @@ fn the_lead_is_at_most_half_the_period_and_never_beats_the_reclaim_wait() {
 
 #[test]
 fn a_soft_timer_runs_without_a_candidate_and_survives_only_a_short_recovery() {
-    for (recovery, expected) in
-        [(5.0, "25 hog unblock until 30"), (12.0, "42 hog unblock until 47")]
+    for (recovery, expected) in [(3.0, "23 hog unblock until 28"), (7.0, "37 hog unblock until 42")]
     {
         let mut scene = Scene::new(soft_memory());
         scene.set(Signal::Memory, 400).run(20.0);
@@ -65,17 +66,14 @@ fn a_soft_timer_runs_without_a_candidate_and_survives_only_a_short_recovery() {
 }
 
 #[test]
-fn hard_memory_must_last_unless_the_kernel_agrees() {
-    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 200, 0)]));
-    scene.add_deleted("hog", 900);
-    scene.set(Signal::MemAvailable, 800);
-    assert_eq!(scene.set(Signal::Memory, 150).run(1.9), NOTHING);
-    assert_eq!(scene.set(Signal::Memory, 250).run(0.1), NOTHING);
-    assert_eq!(scene.set(Signal::Memory, 150).run(1.0), NOTHING);
-    assert_eq!(
-        scene.set(Signal::MemAvailable, 150).run(0.1),
-        ["3 hog unblock until 3", "3 hog Kill"]
-    );
+fn brief_dips_do_not_add_up() {
+    for every in [3.0, 5.0, 8.0, 10.0] {
+        let mut scene = bystander_scene(rules(&[threshold(Signal::Memory, 500, 20)]));
+        for _ in 0..30 {
+            assert_eq!(scene.set(Signal::Memory, 400).run(0.7), NOTHING, "every {every} s");
+            scene.set(Signal::Memory, 600).run(every - 0.7);
+        }
+    }
 }
 
 #[test]
@@ -94,9 +92,10 @@ fn a_container_without_sigterm_gets_it_and_two_seconds() {
     let mut scene = Scene::new(soft_memory());
     scene.add_deleted("hog", 900).may_lack_sigterm = true;
     assert_eq!(scene.set(Signal::Memory, 400).run(16.0)[1], "15 hog Terminate");
-    let mut step_at = |at| scene.policy.decide(&scene.pods, scene.start + seconds(at)).pop();
+    let mut step_at =
+        |at| scene.policy.decide(&scene.pods, scene.start + seconds(at)).actions.pop();
     assert_eq!(step_at(16.9), None);
-    assert_eq!(step_at(17.0).unwrap().step, Step::Kill { first: false });
+    assert_eq!(step_at(17.0).unwrap().step, Step::Signal { stop: Stop::Kill, first: false });
 }
 
 #[test]
@@ -105,7 +104,7 @@ fn a_fired_threshold_stays_met_until_the_minimum_reclaim_is_made() {
         Threshold { minimum_reclaim: Amount::Absolute(200 * MI), ..threshold(DISK, 500, 0) };
     let mut scene = Scene::new(rules(&[reclaim]));
     scene.set(DISK, 400).run(30.0);
-    scene.add_deleted("late", 50);
+    scene.add_deleted("late", 150);
     assert_eq!(scene.set(DISK, 600).run(1.0)[0], "30 late unblock until 30");
 
     let mut never_fired = Scene::new(rules(&[reclaim]));
@@ -125,12 +124,11 @@ fn limits_and_overdue_periods_need_no_pressure() {
         [(false, &[][..]), (true, &["3 late overdue until 3", "3 late Kill"][..])]
     {
         let mut scene = Scene::new(Rules { enforce_overdue, ..soft_memory() });
-        let overrun = Overrun { what: "emptyDir".into(), used: 2, limit: 1 };
-        scene.add(healthy("not-deleted", 1)).over_limit = Some(overrun.clone());
-        scene.add_deleted("full", 1).over_limit = Some(overrun);
+        scene.add(healthy("not-deleted", 1)).storage = over_its_limit();
+        scene.add_deleted("full", 1).storage = over_its_limit();
         let shortened_to = Some(scene.now + seconds(3.0));
-        scene.add_deleted("late", 1).deletion =
-            Some(Termination { shortened_to, ..deletion(scene.now) });
+        scene.add_deleted("late", 1).termination =
+            Some(Termination { shortened_to, ..termination(scene.now) });
         assert_eq!(scene.run(9.0), [&["0 full limit until 0", "0 full Kill"], more].concat());
     }
 }
@@ -139,26 +137,28 @@ fn limits_and_overdue_periods_need_no_pressure() {
 fn sampling_quickens_as_headroom_shrinks() {
     let mut scene = Scene::new(soft_memory());
     let interval = |scene: &mut Scene, available| {
-        scene.set(Signal::MemAvailable, available).run(0.001);
+        scene.set(Signal::MemAvailable, available).run(100.0);
+        scene.run(0.001);
         (scene.policy.next_wake(scene.now) - scene.now).as_millis()
     };
-    assert_eq!([20_000, 110].map(|mi| interval(&mut scene, mi)), [5000, 1000]);
+    assert_eq!([20_000, 120].map(|mi| interval(&mut scene, mi)), [5000, 1000]);
     scene.add_deleted("drainer", 1);
-    assert_eq!([20_000, 1124, 110].map(|mi| interval(&mut scene, mi)), [999, 100, 10]);
-    scene.pod("drainer").life = Liveness::Exited;
-    assert_eq!(interval(&mut scene, 110), 999, "a pod that only a finalizer holds costs nothing");
+    assert_eq!([20_000, 1124, 120].map(|mi| interval(&mut scene, mi)), [1000, 100, 10]);
+    scene.pod("drainer").has_processes = Some(false);
+    assert_eq!(interval(&mut scene, 120), 1000, "a pod that only a finalizer holds costs nothing");
 }
 
 #[test]
 fn settings_that_lose_the_race_are_named() {
-    let winning = rules(&[threshold(Signal::Memory, 500, 10), threshold(DISK, 500, 60)]);
+    let winning = rules(&[threshold(Signal::Memory, 500, 10), threshold(DISK, 500, 0)]);
     assert!(protect_can_win(&winning) && lost_races(&winning).is_empty());
     for (losing, words) in [
         (threshold(Signal::Memory, 500, 5), "not longer than the cap"),
-        (threshold(DISK, 500, 25), "reclaim wait"),
+        (threshold(DISK, 500, 11), "teardown"),
         (threshold(Signal::Memory, 100, 0), "only a hard threshold"),
     ] {
-        assert!(!protect_can_win(&rules(&[losing])));
-        assert!(lost_races(&rules(&[losing]))[0].contains(words), "{words}");
+        let rules = Rules { act_ahead: false, ..rules(&[losing]) };
+        assert!(!protect_can_win(&rules));
+        assert!(lost_races(&rules)[0].contains(words), "{words}");
     }
 }

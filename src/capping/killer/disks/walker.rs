@@ -1,0 +1,105 @@
+//! Whose files are walked when. Each walk has a thread, so one that hangs holds up no other.
+
+use std::collections::HashMap;
+use std::sync::mpsc;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::spaces::STALE_AFTER;
+use super::{DiskUpdate, Spaces, ToWalk};
+use crate::host::{self, Disks, Layers, PodDisk, PodFiles};
+
+/// A pod's files rest this many times as long as their walk took, so it gets a fifth of a core.
+const REST_FACTOR: u32 = 4;
+/// The least rest of a pod that is not terminating. Its growth is judged over 5 s or more.
+const HEALTHY_REST: Duration = Duration::from_secs(1);
+/// After this long a walk goes on by itself and the next pod gets its turn, and a round gives no
+/// more time to healthy pods. Walking 50,000 cached files takes about as long.
+const PATIENCE: Duration = Duration::from_millis(500);
+/// Each holds a thread and up to 16 descriptors.
+const MAX_SLOW_WALKS: usize = 8;
+
+pub struct Walked {
+    pub disk: Result<PodDisk, String>,
+    pub good_until: Instant,
+}
+
+/// What one walk of a pod leaves for the next.
+#[derive(Default)]
+struct WalkState {
+    layers: Layers,
+    rests_until: Option<Instant>,
+}
+
+type Measure = fn(&Disks, &PodFiles, &mut Layers) -> Result<PodDisk, host::Error>;
+
+pub struct Walker<F> {
+    report: F,
+    measure: Measure,
+    /// These two are by UID.
+    resting: HashMap<String, WalkState>,
+    slow: HashMap<String, mpsc::Receiver<WalkState>>,
+}
+
+impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
+    pub fn new(report: F, measure: Measure) -> Self {
+        Self { report, measure, resting: HashMap::new(), slow: HashMap::new() }
+    }
+
+    /// Walks the terminating pods, and then the others that have waited longest.
+    pub fn round(&mut self, disks: &Disks, pods: &[ToWalk]) {
+        let mut states = std::mem::take(&mut self.resting);
+        self.slow.retain(|uid, done| match done.try_recv() {
+            Ok(state) => {
+                states.insert(uid.clone(), state);
+                false
+            }
+            Err(error) => error == mpsc::TryRecvError::Empty,
+        });
+        let pods = pods.iter().filter(|pod| !self.slow.contains_key(&pod.files.uid));
+        let mut pods: Vec<_> =
+            pods.map(|pod| (pod, states.remove(&pod.files.uid).unwrap_or_default())).collect();
+        pods.sort_by_key(|(pod, state)| (!pod.is_terminating, state.rests_until));
+        let mut healthy_until = None;
+        for (pod, state) in pods {
+            let (uid, now) = (pod.files.uid.clone(), Instant::now());
+            let is_resting = state.rests_until.is_some_and(|until| now < until);
+            let is_out_of_time =
+                !pod.is_terminating && now > *healthy_until.get_or_insert(now + PATIENCE);
+            if is_resting || is_out_of_time || self.slow.len() >= MAX_SLOW_WALKS {
+                self.resting.insert(uid, state);
+                continue;
+            }
+            let done = self.start_walk(disks.clone(), pod.clone(), state);
+            match done.recv_timeout(PATIENCE) {
+                Ok(state) => drop(self.resting.insert(uid, state)),
+                Err(_) => drop(self.slow.insert(uid, done)),
+            }
+        }
+    }
+
+    fn start_walk(
+        &self,
+        disks: Disks,
+        pod: ToWalk,
+        mut state: WalkState,
+    ) -> mpsc::Receiver<WalkState> {
+        let (report, measure) = (self.report.clone(), self.measure);
+        let (finish, done) = mpsc::channel();
+        // With no pid left for a thread the channel closes, and the next round tries again.
+        let _ = thread::Builder::new().name("walk".into()).spawn(move || {
+            let started = Instant::now();
+            let disk = measure(&disks, &pod.files, &mut state.layers).map_err(|it| it.to_string());
+            let took = started.elapsed();
+            let least_rest = if pod.is_terminating { Duration::ZERO } else { HEALTHY_REST };
+            let rests_until = started + took + (took * REST_FACTOR).max(least_rest);
+            let walked = Walked { disk, good_until: rests_until + took + STALE_AFTER };
+            report(DiskUpdate {
+                spaces: Spaces::read(&disks),
+                walked: Some((pod.files.uid, walked)),
+            });
+            let _ = finish.send(WalkState { rests_until: Some(rests_until), ..state });
+        });
+        done
+    }
+}

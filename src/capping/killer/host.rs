@@ -1,0 +1,145 @@
+//! What the killer reads from the machine. None of it touches a disk.
+
+use std::collections::HashMap;
+use std::time::Instant;
+
+use super::problems::{KILL_PATH, MEMORY, Problems};
+use crate::eviction::{Reading, Readings, Signal};
+use crate::host::{self, Kubepods, Meminfo, MemoryUse, PodCgroup, Root};
+use crate::kubelet::KubeletVersion;
+
+pub trait Host {
+    fn now(&self) -> Instant;
+    /// The signals for memory and pids.
+    fn read_node(&mut self, version: KubeletVersion, problems: &mut Problems) -> Readings;
+    /// Finds the pods' cgroups again, for the two calls below.
+    fn find_pods(&mut self, problems: &mut Problems);
+    fn read_pod(&self, uid: &str, counts_pids: bool) -> PodSample;
+    fn cgroup(&self, uid: &str) -> Option<&PodCgroup>;
+    /// The UIDs in the names of all pod cgroups.
+    fn cgroup_uids(&self) -> Vec<&str>;
+}
+
+/// What a pod's cgroup shows. `None` is unknown.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct PodSample {
+    pub is_the_agent: bool,
+    pub has_processes: Option<bool>,
+    pub memory: Option<MemoryUse>,
+    pub tasks: Option<u64>,
+    pub processes: u64,
+}
+
+pub struct RealHost {
+    root: Root,
+    kubepods: Option<Kubepods>,
+    kill_path_works: bool,
+    own_pod: Option<String>,
+    /// `None` if the tree cannot be read, which says nothing about any pod.
+    cgroups: Option<HashMap<String, PodCgroup>>,
+    /// How much more swap the pods may use. It is measured only on a node that has some free.
+    swap_room: Option<u64>,
+}
+
+impl RealHost {
+    pub fn new(root: Root) -> Self {
+        Self {
+            root,
+            kubepods: None,
+            kill_path_works: false,
+            own_pod: None,
+            cgroups: None,
+            swap_room: None,
+        }
+    }
+
+    pub fn kill_path_works(&self) -> bool {
+        self.kill_path_works
+    }
+
+    /// Repeated until it passes: a mount or a cgroup may still be on its way.
+    fn check_kill_path(&mut self) -> Result<(), host::Error> {
+        let kubepods = Kubepods::find(&self.root)?;
+        self.own_pod = kubepods.own_pod()?;
+        host::check_kill_path(&self.root, self.kubepods.insert(kubepods))
+    }
+
+    fn read_memory(
+        &mut self,
+        version: KubeletVersion,
+        readings: &mut Readings,
+    ) -> Result<(), host::Error> {
+        let Meminfo { kernel, hugepage_pool, swap_free } = Meminfo::read(&self.root)?;
+        // Until the pods are measured, all of it may be theirs to use.
+        self.swap_room = (swap_free > 0).then(|| self.swap_room.unwrap_or(swap_free));
+        let swap = swap_free.min(self.swap_room.unwrap_or_default());
+        readings.set(Signal::MemAvailable, Some(Reading { reclaimable: swap, ..kernel }));
+
+        let used = host::node_memory(&self.root)?;
+        let reserved = if version.subtracts_hugepages() { hugepage_pool } else { 0 };
+        let available = kernel.capacity.saturating_sub(used.working_set.saturating_add(reserved));
+        // This signal misses kernel memory, so its cache is spare only as far as the kernel agrees.
+        let reclaimable = used.page_cache.min(kernel.available.saturating_sub(available));
+        readings.set(Signal::Memory, Some(Reading { available, reclaimable, ..kernel }));
+        Ok(())
+    }
+}
+
+impl Host for RealHost {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn read_node(&mut self, version: KubeletVersion, problems: &mut Problems) -> Readings {
+        if !self.kill_path_works {
+            self.kill_path_works = problems.note(KILL_PATH, self.check_kill_path()).is_some();
+        }
+        let mut readings = Readings::default();
+        problems.note(MEMORY, self.read_memory(version, &mut readings));
+        if let Some(kubepods) = &self.kubepods {
+            let allocatable = problems.note("allocatable-memory", kubepods.allocatable_memory());
+            readings.set(Signal::AllocatableMemory, allocatable.flatten());
+        }
+        readings.set(Signal::Pids, problems.note("pids", host::available_pids(&self.root)));
+        readings
+    }
+
+    fn find_pods(&mut self, problems: &mut Problems) {
+        self.cgroups =
+            self.kubepods.as_ref().and_then(|it| problems.note("pod-cgroups", it.pods()));
+        if let (Some(room), Some(cgroups)) = (&mut self.swap_room, &self.cgroups) {
+            let each = cgroups.values().filter_map(|cgroup| cgroup.swap_room().ok());
+            *room = each.fold(0, u64::saturating_add);
+        }
+    }
+
+    fn read_pod(&self, uid: &str, counts_pids: bool) -> PodSample {
+        let unknown = PodSample {
+            is_the_agent: self.own_pod.as_deref() == Some(uid),
+            ..PodSample::default()
+        };
+        let Some(cgroups) = &self.cgroups else { return unknown };
+        let Some(cgroup) = cgroups.get(uid) else {
+            return PodSample { has_processes: Some(false), ..unknown };
+        };
+        let Ok(has_processes) = cgroup.has_processes() else { return unknown };
+        let mut sample = PodSample {
+            has_processes: Some(has_processes),
+            memory: cgroup.memory().ok(),
+            ..unknown
+        };
+        if counts_pids {
+            sample.tasks = cgroup.tasks().ok();
+            sample.processes = cgroup.pids().map_or(0, |pids| pids.len() as u64);
+        }
+        sample
+    }
+
+    fn cgroup(&self, uid: &str) -> Option<&PodCgroup> {
+        self.cgroups.as_ref()?.get(uid)
+    }
+
+    fn cgroup_uids(&self) -> Vec<&str> {
+        self.cgroups.iter().flat_map(HashMap::keys).map(String::as_str).collect()
+    }
+}

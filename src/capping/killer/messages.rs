@@ -1,0 +1,43 @@
+//! What the killer hears, and what it says.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use tokio::sync::oneshot;
+
+use super::Snapshot;
+use super::disks::DiskUpdate;
+use crate::capping::policy::{Action, Spared};
+use crate::cluster::Pod;
+use crate::kubelet::{KubeletVersion, Settings};
+
+pub enum Input {
+    Pod(Arc<Pod>),
+    Settings(Settings),
+    KubeletVersion(KubeletVersion),
+    Disk(DiskUpdate),
+    /// How the latest squeeze went.
+    Squeezed(Result<(), String>),
+    /// Asks for the state, with the healthy pods measured too if `every_pod` is set.
+    Look {
+        every_pod: bool,
+        answer: oneshot::Sender<Snapshot>,
+    },
+}
+
+pub enum Notice {
+    /// A step that has been taken. `blamed` is the pod that its reason names, if another.
+    Step {
+        pod: Arc<Pod>,
+        action: Action,
+        blamed: Option<Arc<Pod>>,
+        at: Instant,
+    },
+    Spared {
+        pod: Arc<Pod>,
+        spared: Spared,
+        blamed: Option<Arc<Pod>>,
+    },
+    /// A named part began or ceased to fail.
+    Problem(&'static str, Option<String>),
+}

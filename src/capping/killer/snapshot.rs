@@ -1,0 +1,57 @@
+//! A copy of all that the killer knows, to be explained on another thread.
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::host::Host;
+use super::rules::thresholds;
+use super::turn::Killer;
+use crate::capping::policy::{MeasuredPod, Policy};
+use crate::cluster::Pod;
+use crate::eviction::Threshold;
+use crate::kubelet::Settings;
+
+pub struct Snapshot {
+    pub at: Instant,
+    pub policy: Policy,
+    pub settings: Settings,
+    pub thresholds: Vec<(Threshold, String)>,
+    pub pods: Vec<MeasuredPod>,
+    /// These two are by UID.
+    pub objects: BTreeMap<String, Arc<Pod>>,
+    pub disk_bytes: BTreeMap<String, u64>,
+    pub unknown_cgroups: usize,
+    pub problems: Vec<String>,
+}
+
+impl Killer {
+    pub(super) fn snapshot(&mut self, every_pod: bool, host: &mut impl Host) -> Snapshot {
+        let pods = self.measure(every_pod, host);
+        let at = self.observe(host);
+        let mut policy = self.policy.clone();
+        if every_pod {
+            policy.take_stock(&pods, at);
+        }
+        let objects =
+            pods.iter().filter_map(|pod| Some((pod.uid.clone(), self.pods.object(&pod.uid)?)));
+        let disk_bytes = self.pods.iter().filter_map(|it| {
+            Some((it.object.uid.clone(), it.disk(at)?.parts().map(|part| part.bytes).sum()))
+        });
+        // A static pod's cgroup is named for its config hash.
+        let known: HashSet<_> = (self.pods.iter().map(|it| &it.object))
+            .map(|pod| pod.mirror_of.as_deref().unwrap_or(&pod.uid))
+            .collect();
+        Snapshot {
+            at,
+            policy,
+            settings: self.settings.clone(),
+            thresholds: thresholds(&self.settings, &self.spaces),
+            objects: objects.collect(),
+            disk_bytes: disk_bytes.collect(),
+            unknown_cgroups: host.cgroup_uids().iter().filter(|uid| !known.contains(*uid)).count(),
+            problems: self.problems.list(),
+            pods,
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! One turn of the killer: read, decide, act.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::disks::{Directories, DiskPlan, DiskUpdate, Spaces, ToWalk};
+use super::enforce::{Enforcer, Mode};
+use super::host::Host;
+use super::measure::measure;
+use super::problems::Problems;
+use super::rules::rules;
+use super::tracked::TrackedPods;
+use super::{Input, Notice};
+use crate::capping::Flags;
+use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, Step};
+use crate::cluster::Pod;
+use crate::eviction::Resource;
+use crate::kubelet::{KubeletVersion, Settings};
+
+/// A rollout changes many terminating pods at once, and each decision measures every pod. A
+/// threshold that turns short does not wait for this.
+const NEWS_SPACING: Duration = Duration::from_millis(250);
+
+/// Everything that the killer knows.
+///
+/// The caller gives it each [`Input`], and calls [`turn`](Self::turn) after each and at
+/// [`next_wake`](Self::next_wake). A turn does nothing to a pod but through the [`Mode`] that it is
+/// given, and then only what the policy has decided in that same turn.
+pub struct Killer {
+    flags: Flags,
+    pub(super) settings: Settings,
+    version: KubeletVersion,
+    pub(super) policy: Policy,
+    pub(super) pods: TrackedPods,
+    pub(super) spaces: Spaces,
+    pub(super) problems: Problems,
+    /// When a change to a terminating pod is to be looked at.
+    news_due: Option<Instant>,
+    decided_at: Option<Instant>,
+    /// The pace of the last disk plan. `None` if that plan may be out of date.
+    planned: Option<DiskPace>,
+}
+
+impl Killer {
+    pub fn new(flags: Flags, settings: Settings) -> Self {
+        let (spaces, version) = (Spaces::default(), KubeletVersion::default());
+        Self {
+            policy: Policy::new(rules(&flags, &settings, version, &spaces)),
+            pods: TrackedPods::default(),
+            problems: Problems::default(),
+            news_due: None,
+            decided_at: None,
+            planned: None,
+            flags,
+            settings,
+            version,
+            spaces,
+        }
+    }
+
+    pub fn take(&mut self, input: Input, host: &mut impl Host) {
+        match input {
+            Input::Pod(pod) => {
+                if pod.deletion.is_some() {
+                    self.note_news(host.now());
+                }
+                self.pods.apply(pod);
+            }
+            Input::Settings(settings) => {
+                (self.settings, self.planned) = (settings, None);
+                self.renew_rules();
+            }
+            Input::KubeletVersion(version) => {
+                self.version = version;
+                self.renew_rules();
+            }
+            Input::Disk(DiskUpdate { spaces, walked }) => {
+                if spaces.read_at > self.spaces.read_at {
+                    let old = std::mem::replace(&mut self.spaces, spaces);
+                    if old.devices() != self.spaces.devices() {
+                        self.renew_rules();
+                    }
+                }
+                if let Some((uid, walked)) = walked {
+                    self.pods.record_walk(&uid, walked);
+                }
+            }
+            Input::Squeezed(outcome) => drop(self.problems.note("squeezing", outcome)),
+            Input::Look { every_pod, answer } => drop(answer.send(self.snapshot(every_pod, host))),
+        }
+    }
+
+    pub fn turn(&mut self, host: &mut impl Host, mode: &mut Mode<impl Enforcer>) -> Vec<Notice> {
+        let now = self.observe(host);
+        let mut notices = Vec::new();
+        if self.news_due.is_some_and(|due| due <= now) || self.policy.wants_pods(now) {
+            // The node is read again after the pods, so that memory which a pod gives back in
+            // between is counted twice rather than not at all.
+            let pods = self.measure(true, host);
+            let now = self.observe(host);
+            let decision = self.policy.decide(&pods, now);
+            notices = self.act(decision, host, mode);
+            for pod in &pods {
+                self.pods.retire(pod, self.policy.victim(&pod.uid).is_some(), now);
+            }
+            (self.decided_at, self.news_due, self.planned) = (Some(now), None, None);
+        }
+        notices.extend(self.problems.changes().map(|(part, it)| Notice::Problem(part, it)));
+        notices
+    }
+
+    pub fn next_wake(&self, now: Instant) -> Instant {
+        self.news_due.into_iter().fold(self.policy.next_wake(now), Instant::min)
+    }
+
+    /// What the disk threads are to measure, unless it is sure to be what they were last told.
+    pub fn new_disk_plan(&mut self, host: &impl Host) -> Option<DiskPlan> {
+        let pace = self.policy.disk_pace(host.now());
+        if self.planned.replace(pace) == Some(pace) {
+            return None;
+        }
+        let wanted =
+            || self.pods.iter().filter(|it| pace.walks_every_pod || it.object.deletion.is_some());
+        let failure = wanted().find_map(|it| it.walked.as_ref()?.disk.as_ref().err());
+        self.problems.note("pod-disk-usage", failure.map_or(Ok(()), Err));
+        Some(DiskPlan {
+            directories: Directories::new(&self.flags, &self.settings),
+            interval: pace.interval,
+            pods: wanted().map(|it| ToWalk::new(&it.object, host.cgroup(&it.object.uid))).collect(),
+        })
+    }
+
+    fn act(
+        &mut self,
+        decision: Decision,
+        host: &impl Host,
+        mode: &mut Mode<impl Enforcer>,
+    ) -> Vec<Notice> {
+        let mut notices = Vec::new();
+        for action in decision.actions {
+            let Some(pod) = self.pods.object(&action.uid) else { continue };
+            if let Step::Signal { stop, .. } = action.step {
+                let Mode::Live(enforcer) = mode else { continue };
+                // Other containers may have been reached, so a failure is reported beside the step.
+                self.problems
+                    .note("signalling", enforcer.signal(&pod, host.cgroup(&pod.uid), stop));
+            }
+            let blamed = action.reason.blame().and_then(|blame| self.blamed(blame));
+            notices.push(Notice::Step { pod, action, blamed, at: host.now() });
+        }
+        if let Mode::Live(enforcer) = mode {
+            for pod in decision.squeezes.iter().filter_map(|uid| self.pods.object(uid)) {
+                enforcer.squeeze(&pod, host.cgroup(&pod.uid));
+            }
+        }
+        notices.extend(decision.spared.into_iter().filter_map(|spared| {
+            let (pod, blamed) = (self.pods.object(&spared.uid)?, self.blamed(&spared.blame));
+            Some(Notice::Spared { pod, spared, blamed })
+        }));
+        notices
+    }
+
+    fn blamed(&self, blame: &Blame) -> Option<Arc<Pod>> {
+        self.pods.object(blame.cause.pod()?)
+    }
+
+    pub(super) fn observe(&mut self, host: &mut impl Host) -> Instant {
+        let mut readings = host.read_node(self.version, &mut self.problems);
+        let now = host.now();
+        self.spaces.add_to(&mut readings, &mut self.problems, now);
+        self.policy.observe(readings, now);
+        now
+    }
+
+    pub(super) fn measure(&mut self, every_pod: bool, host: &mut impl Host) -> Vec<MeasuredPod> {
+        host.find_pods(&mut self.problems);
+        let now = host.now();
+        let counts_pids = self.policy.is_near(Resource::Pids, now);
+        let wanted = self.pods.iter().filter(|it| every_pod || it.object.deletion.is_some());
+        let each = wanted
+            .map(|it| measure(it, host.read_pod(&it.object.uid, counts_pids), &self.spaces, now));
+        each.collect()
+    }
+
+    fn note_news(&mut self, now: Instant) {
+        self.news_due = Some(self.decided_at.map_or(now, |last| last + NEWS_SPACING));
+    }
+
+    fn renew_rules(&mut self) {
+        self.policy.set_rules(rules(&self.flags, &self.settings, self.version, &self.spaces));
+    }
+}

@@ -1,0 +1,65 @@
+//! Question 1 under a hard threshold: how far ahead the agent acts.
+
+use super::*;
+
+fn scene(signal: Signal, act_ahead: bool) -> Scene {
+    let mut scene = Scene::new(Rules { act_ahead, ..rules(&[threshold(signal, 400, 0)]) });
+    scene.add(healthy("bystander", 20));
+    scene.add_modest("drain", 100);
+    scene.set(signal, 1000);
+    scene
+}
+
+#[test]
+fn the_margin_grows_with_the_fall_between_its_bounds() {
+    // The MiB per second, and the MiB above the threshold at which the drain is ended.
+    for (signal, rate, margin) in [
+        (Signal::AllocatableMemory, 10.0, 15..16),
+        (Signal::AllocatableMemory, 200.0, 50..61),
+        (Signal::AllocatableMemory, 2000.0, 100..205),
+        (DISK, 10.0, 28..31),
+    ] {
+        let mut scene = scene(signal, true);
+        assert_eq!(capped(scene.grow(signal, &[("drain", rate)], 90.0)), "drain protect");
+        let above = scene.available(signal) - 400;
+        assert!(margin.contains(&above), "{signal} at {rate} MiB/s: {above} MiB");
+    }
+}
+
+#[test]
+fn without_acting_ahead_the_threshold_must_be_met() {
+    for signal in [Signal::Memory, DISK] {
+        let mut scene = scene(signal, false);
+        assert_eq!(capped(scene.grow(signal, &[("drain", 10.0)], 90.0)), "drain protect");
+        assert_eq!(scene.available(signal), 399);
+    }
+}
+
+#[test]
+fn a_steady_node_just_above_its_margin_ends_nobody() {
+    for signal in [Signal::Memory, DISK] {
+        assert_eq!(scene(signal, true).set(signal, 416).run(300.0), NOTHING);
+    }
+}
+
+#[test]
+fn one_jump_on_disk_is_no_trend() {
+    let mut scene = scene(DISK, true);
+    scene.grow(DISK, &[], 10.0);
+    assert_eq!(scene.take(DISK, "drain", 570.0).grow(DISK, &[], 30.0), NOTHING);
+}
+
+#[test]
+fn the_reclaim_wait_applies_unless_drains_are_writing() {
+    let mut scene = scene(DISK, true);
+    scene.pod("drain").usage.insert(DISK.resource(), 900 * MI);
+    assert_eq!(scene.grow(DISK, &[("daemon", 100.0)], 7.0), NOTHING);
+    assert_eq!(scene.run(30.0)[0], "26 drain protect until 26");
+}
+
+#[test]
+fn other_writers_widen_the_margin_by_the_kubelets_teardown() {
+    let mut scene = scene(DISK, true);
+    assert_eq!(capped(scene.grow(DISK, &[("drain", 6.0), ("daemon", 4.0)], 90.0)), "drain protect");
+    assert!((51..55).contains(&(scene.available(DISK) - 400)), "{}", scene.available(DISK));
+}

@@ -1,0 +1,59 @@
+//! Question 2: nobody is ended for what the kernel can take back.
+
+use super::*;
+
+const MEMORY: Signal = Signal::Memory;
+
+/// `uid` has read a file twice, which takes 900 MiB off the signal.
+fn cached_by(uid: &str, rules: Rules) -> Scene {
+    let mut scene = Scene::new(rules);
+    scene.add(healthy("bystander", 20));
+    scene.add(healthy("reader", 10)).memory_request = CAPACITY;
+    scene.add_modest("drain", 600);
+    scene.set(MEMORY, 1200).run(1.0);
+    scene.take(MEMORY, uid, 900.0).pod(uid).page_cache = 900 * MI;
+    scene
+        .readings
+        .set(MEMORY, Some(Reading { reclaimable: 900 * MI, ..Reading::new(300 * MI, CAPACITY) }));
+    scene
+}
+
+#[test]
+fn cache_ends_nobody_and_only_a_candidates_is_squeezed() {
+    for (period, owner) in [(0, "drain"), (0, "reader"), (10, "drain"), (10, "reader")] {
+        let mut scene = cached_by(owner, rules(&[threshold(MEMORY, 500, period)]));
+        assert_eq!(scene.run(300.0), NOTHING, "{owner}'s cache");
+        assert_eq!(scene.spared, [("drain".into(), SpareReason::Reclaimable)]);
+        scene.squeezed.dedup();
+        assert_eq!(scene.squeezed.concat(), if owner == "drain" { "drain" } else { "" });
+    }
+}
+
+#[test]
+fn a_dry_run_squeezes_nothing() {
+    let mut scene =
+        cached_by("drain", Rules { dry_run: true, ..rules(&[threshold(MEMORY, 500, 0)]) });
+    scene.run(10.0);
+    assert_eq!(scene.squeezed, NOTHING);
+}
+
+#[test]
+fn cache_does_not_shield_a_drain_that_would_cost_a_bystander() {
+    for (request, expected) in [(CAPACITY, "drain protect"), (0, "")] {
+        let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 100, 0)]));
+        scene.pod("drain").memory_request = request;
+        // With no request the kubelet hangs on the drain, which harms nobody while cache is left.
+        assert_eq!(capped(scene.grow(MEMORY, &[("drain", 5.0)], 50.0)), expected);
+    }
+}
+
+#[test]
+fn swap_that_pods_may_use_counts_for_the_agents_own_threshold() {
+    for (swap, expected) in [(1000, ""), (0, "drain unblock")] {
+        let mut scene = Scene::new(rules(&[threshold(Signal::MemAvailable, 100, 0)]));
+        scene.add_deleted("drain", 100);
+        let reading = Reading { reclaimable: swap * MI, ..Reading::new(500 * MI, CAPACITY) };
+        scene.readings.set(Signal::MemAvailable, Some(reading));
+        assert_eq!(capped(scene.grow(Signal::MemAvailable, &[("drain", 100.0)], 4.8)), expected);
+    }
+}

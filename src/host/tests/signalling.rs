@@ -1,0 +1,32 @@
+//! Signals by pidfd, to this test's own children. The cgroup is a fixture with no `cgroup.kill`.
+
+use std::os::unix::process::ExitStatusExt;
+use std::process::{Child, Command};
+
+use rustix::process::Signal;
+
+use super::*;
+
+fn sleeper() -> Child {
+    Command::new("sleep").arg("60").spawn().unwrap()
+}
+
+fn container_of(tree: &Tree, members: &[&Child]) -> ContainerCgroup {
+    let pids: Vec<_> = members.iter().map(|child| child.id().to_string()).collect();
+    ContainerCgroup(tree.put("container/cgroup.procs", pids.join("\n")).path("container"))
+}
+
+fn ended_by(child: &mut Child) -> Option<i32> {
+    child.wait().unwrap().signal()
+}
+
+#[test]
+fn sigkill_reaches_every_member_and_no_other_process() {
+    let (tree, signaller) = (Tree::new(), Signaller::new(Root::new("/".into())));
+    let [mut first, mut second, mut outsider] = [(); 3].map(|()| sleeper());
+    signaller.kill(&container_of(&tree, &[&first, &second])).unwrap();
+    assert_eq!([&mut first, &mut second].map(ended_by), [Some(Signal::KILL.as_raw()); 2]);
+    // Had the kill reached it, it would not live to die of this.
+    signaller.terminate(&container_of(&tree, &[&outsider])).unwrap();
+    assert_eq!(ended_by(&mut outsider), Some(Signal::TERM.as_raw()));
+}
