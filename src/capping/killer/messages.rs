@@ -15,7 +15,7 @@ pub enum Input {
     Pod(Arc<Pod>),
     Settings(Settings),
     KubeletVersion(KubeletVersion),
-    Disk(DiskUpdate),
+    Disk(Box<DiskUpdate>),
     /// How the latest squeeze went.
     Squeezed(Result<(), String>),
     /// Asks for the state, with the healthy pods measured too if `every_pod` is set.

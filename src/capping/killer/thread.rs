@@ -28,7 +28,8 @@ pub fn spawn(
     let (inputs, inbox) = mpsc::channel();
     let (from_disks, from_squeezes) = (inputs.clone(), inputs.clone());
     let root = Root::new(flags.host_root.clone());
-    let mut disks = DiskThreads::spawn(move |update| drop(from_disks.send(Input::Disk(update))))?;
+    let mut disks =
+        DiskThreads::spawn(move |update| drop(from_disks.send(Input::Disk(Box::new(update)))))?;
     let squeezed = move |outcome| drop(from_squeezes.send(Input::Squeezed(outcome)));
     let mut mode = Mode::new(flags.dry_run, root.clone(), squeezed)?;
     let (mut host, mut killer) = (RealHost::new(root), Killer::new(flags, settings));
@@ -73,7 +74,7 @@ pub fn look_once(flags: Flags, settings: Settings, inputs: Vec<Input>) -> Snapsh
         let pods = killer.measure(true, &mut host);
         killer.policy.take_stock(&pods, now);
         for update in killer.new_disk_plan(&host).iter().flat_map(disks::once) {
-            killer.take(Input::Disk(update), &mut host);
+            killer.take(Input::Disk(Box::new(update)), &mut host);
         }
     }
     killer.snapshot(true, &mut host)

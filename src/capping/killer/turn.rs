@@ -74,7 +74,8 @@ impl Killer {
                 self.version = version;
                 self.renew_rules();
             }
-            Input::Disk(DiskUpdate { spaces, walked }) => {
+            Input::Disk(update) => {
+                let DiskUpdate { spaces, walked } = *update;
                 if spaces.read_at > self.spaces.read_at {
                     let old = std::mem::replace(&mut self.spaces, spaces);
                     if old.devices() != self.spaces.devices() {
