@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use anyhow::Result;
-use xtask::stage::{HARD_PRESSURE, Pod, SOFT_PRESSURE, Setup, Spec, Stage, Undo};
+use xtask::stage::{HARD_PRESSURE, LabPod, SOFT_PRESSURE, Setup, Spec, Stage, Undo};
 use xtask::wait_for;
 
 use crate::record::assert_capped;
 
 /// A draining pod and a healthy one, both known to the agent.
-fn start_drain(stage: &Stage, hog: Spec) -> Result<[Pod; 2]> {
+fn start_drain(stage: &Stage, hog: Spec) -> Result<[LabPod; 2]> {
     let pods = stage.start([hog, Spec::obedient("healthy")])?;
     pods[0].delete()?;
     wait_for("the agent to see the deletion", 30, || {
@@ -18,13 +18,13 @@ fn start_drain(stage: &Stage, hog: Spec) -> Result<[Pod; 2]> {
     Ok(pods)
 }
 
-fn exhaust_memory(hog: &Pod) -> Result<()> {
+fn exhaust_memory(hog: &LabPod) -> Result<()> {
     hog.begin(&format!("leave {HARD_PRESSURE}"))?;
     hog.await_death(30).map(drop)
 }
 
 /// The Event also shows that it was the agent, and not the kernel, that ended the pod.
-fn assert_finished(hog: &Pod, healthy: &Pod) -> Result<()> {
+fn assert_finished(hog: &LabPod, healthy: &LabPod) -> Result<()> {
     assert_capped(hog, "Unblock", &[])?;
     hog.await_removal(90)?;
     assert!(healthy.is_unharmed()?);

@@ -3,10 +3,10 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use xtask::stage::Pod;
+use xtask::stage::LabPod;
 
 /// Waits for the Event of a cap, which starts with the rule and has each of `details`.
-pub fn assert_capped(pod: &Pod, rule: &str, details: &[&str]) -> Result<()> {
+pub fn assert_capped(pod: &LabPod, rule: &str, details: &[&str]) -> Result<()> {
     let note = pod.await_event("GracePeriodCapped", 60)?;
     assert!(note.starts_with(rule), "{}: expected {rule} in: {note}", pod.name);
     for detail in details {
@@ -15,7 +15,7 @@ pub fn assert_capped(pod: &Pod, rule: &str, details: &[&str]) -> Result<()> {
     Ok(())
 }
 
-pub fn assert_spared(pod: &Pod) -> Result<()> {
+pub fn assert_spared(pod: &LabPod) -> Result<()> {
     assert!(pod.keeps_its_grace()?, "{} lost its grace period", pod.name);
     assert_eq!(pod.events("GracePeriodCapped")?, [""; 0], "{}", pod.name);
     Ok(())

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, ensure};
 
 use crate::lab::{self, Options};
-use crate::stage::{CAP, Pod, SOFT_MEMORY_PERIOD, SOFT_PRESSURE, Setup, Spec, Stage, images};
+use crate::stage::{CAP, LabPod, SOFT_MEMORY_PERIOD, SOFT_PRESSURE, Setup, Spec, Stage, images};
 use crate::{holds_for, wait_for};
 
 /// The kubelet's period and cap are a small part of this.
@@ -69,7 +69,7 @@ impl Args {
     }
 }
 
-fn watch_the_cap(stage: &Stage, hog: &Pod, timeline: &Timeline) -> Result<()> {
+fn watch_the_cap(stage: &Stage, hog: &LabPod, timeline: &Timeline) -> Result<()> {
     let note = hog.await_event("GracePeriodCapped", 60)?;
     timeline.say(&format!("deadline set: {note}"));
     let died_at = hog.await_death(60)?;
@@ -86,7 +86,7 @@ fn watch_the_cap(stage: &Stage, hog: &Pod, timeline: &Timeline) -> Result<()> {
     Ok(())
 }
 
-fn watch_the_kubelet_hang(stage: &Stage, hog: &Pod, timeline: &Timeline) -> Result<()> {
+fn watch_the_kubelet_hang(stage: &Stage, hog: &LabPod, timeline: &Timeline) -> Result<()> {
     let pressed = Instant::now();
     let first = wait_for("the kubelet to rank the pods", 60, || {
         Ok(stage.kubelet().last_ranking()?.into_iter().next())

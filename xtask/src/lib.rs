@@ -7,6 +7,7 @@ pub mod demo;
 pub mod generate;
 pub mod lab;
 pub mod matrix;
+mod netns;
 pub mod package;
 pub mod process;
 pub mod proxy;

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 
-use crate::lab::network::outside_lab;
 use crate::lab::{self, Choice, Options};
+use crate::netns::outside_lab;
 use crate::process::{Run, cargo};
 use crate::stage::images;
 use crate::tools;

@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::cache_dir;
-use crate::lab::network::outside_lab;
+use crate::netns::outside_lab;
 use crate::process::Run;
 
 pub const ACTIONLINT: Tool = Tool::conda("actionlint", "actionlint");

@@ -5,7 +5,7 @@
 
 use anyhow::{Context, Result};
 
-use crate::stage::{Pod, Spec, Stage};
+use crate::stage::{LabPod, Spec, Stage};
 
 const TRACING: &str = "/sys/kernel/tracing";
 /// How far past the threshold a fill goes on, in MiB. It stops well short of the OOM killer.
@@ -32,7 +32,7 @@ pub fn filler(name: &str) -> Spec {
 
 /// Milliseconds from the crossing to the pod's first SIGKILL, or SIGTERM if that comes sooner.
 /// `None` if the signal came before the pod, which looks after each MiB, had seen the crossing.
-pub fn time_kill(stage: &Stage, pod: &Pod, fill: Fill) -> Result<Option<f64>> {
+pub fn time_kill(stage: &Stage, pod: &LabPod, fill: Fill) -> Result<Option<f64>> {
     stage.lab.node.sh(&format!(
         r#"set -e; cd {TRACING}; echo mono >trace_clock; : >trace
            echo '(sig == 9 || sig == 15) && comm == "workload"' >events/signal/signal_generate/filter

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Cgroup, Driver, Options, daemon, image, network, run_file, uncommented};
+use super::{Cgroup, Driver, Options, daemon, image, run_file, uncommented};
 use crate::cache_dir;
 use crate::process::Run;
 use crate::tools::{self, MKE2FS, MMDEBSTRAP, QEMU};
@@ -53,7 +53,7 @@ pub fn prepare() -> Result<()> {
     }
     mmdebstrap.args(["--quiet", "--variant=apt", "--dpkgopt=path-exclude=/usr/share/doc/*"]);
     mmdebstrap.args([&format!("--include={PACKAGES}"), "bookworm"]).arg(&partial);
-    network::outside_lab(|| mmdebstrap.read())?;
+    crate::netns::outside_lab(|| mmdebstrap.read())?;
     Ok(fs::rename(partial, rootfs())?)
 }
 

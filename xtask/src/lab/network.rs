@@ -1,11 +1,9 @@
 //! The lab's network namespace.
 
-use std::fs::{self, File};
+use std::fs;
 use std::os::unix::fs::MetadataExt;
-use std::sync::OnceLock;
 
-use anyhow::{Result, anyhow};
-use nix::sched::{CloneFlags, setns};
+use anyhow::Result;
 
 use crate::process::Run;
 use crate::tools::IP;
@@ -18,9 +16,6 @@ pub const SERVICE_IP: &str = "10.96.0.1";
 
 const NAME: &str = "gracecap-lab";
 const PATH: &str = "/run/netns/gracecap-lab";
-
-/// Where this process was before any of its threads entered the lab.
-static HOME: OnceLock<File> = OnceLock::new();
 
 pub(super) fn create() -> Result<()> {
     IP.command()?.args(["netns", "add", NAME]).read()?;
@@ -36,25 +31,11 @@ pub(super) fn delete() -> Result<()> {
 }
 
 pub(super) fn enter() -> Result<()> {
-    let current = File::open("/proc/thread-self/ns/net")?;
-    HOME.get_or_init(|| current);
-    Ok(setns(File::open(PATH)?, CloneFlags::CLONE_NEWNET)?)
+    crate::netns::enter(PATH)
 }
 
 /// Whether a live process is in the lab.
 pub(super) fn contains(pid: i32) -> bool {
     let identity = |path: &str| fs::metadata(path).ok().map(|file| (file.dev(), file.ino()));
     identity(PATH).is_some_and(|lab| identity(&format!("/proc/{pid}/ns/net")) == Some(lab))
-}
-
-/// Runs `task` in the network that this process started in, where package registries are in reach.
-pub fn outside_lab<T: Send>(task: impl FnOnce() -> Result<T> + Send) -> Result<T> {
-    let Some(home) = HOME.get() else { return task() };
-    std::thread::scope(|scope| {
-        let thread = scope.spawn(|| {
-            setns(home, CloneFlags::CLONE_NEWNET)?;
-            task()
-        });
-        thread.join().map_err(|_| anyhow!("a task panicked"))?
-    })
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Pod, SOFT_PRESSURE, Spec, Stage};
+use super::{LabPod, SOFT_PRESSURE, Spec, Stage};
 use crate::wait_for;
 
 /// The kubelet looks every 10 s, so by then it has seen that the pressure is over.
@@ -19,8 +19,8 @@ pub enum Resource {
 }
 
 pub struct Bystanders {
-    pub drainer: Pod,
-    pub healthy: [Pod; 3],
+    pub drainer: LabPod,
+    pub healthy: [LabPod; 3],
     resource: Resource,
 }
 

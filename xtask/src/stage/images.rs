@@ -7,7 +7,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use crate::lab::image;
-use crate::lab::network::outside_lab;
+use crate::netns::outside_lab;
 use crate::process::{Run, cargo};
 use crate::project_root;
 

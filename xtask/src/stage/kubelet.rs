@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use super::{NODE, Pod};
+use super::{LabPod, NODE};
 use crate::lab::Lab;
 use crate::wait_for;
 
@@ -27,7 +27,7 @@ impl Kubelet<'_> {
     }
 
     /// The pod's part of the summary.
-    pub fn pod_stats(&self, pod: &Pod) -> Result<Value> {
+    pub fn pod_stats(&self, pod: &LabPod) -> Result<Value> {
         let summary = self.summary()?;
         let mut pods = summary["pods"].as_array().into_iter().flatten();
         let stats = pods.find(|stats| stats["podRef"]["uid"] == *pod.uid);

@@ -17,7 +17,7 @@ use anyhow::{Context, Result, anyhow};
 use serde_json::json;
 
 pub use kubelet::Kubelet;
-pub use pod::Pod;
+pub use pod::LabPod;
 pub use process::Process;
 pub use release::Release;
 pub use spec::Spec;
@@ -122,17 +122,17 @@ impl Stage {
     }
 
     /// Starts pods, and returns when they run and no earlier pressure is remembered.
-    pub fn start<const N: usize>(&self, specs: [Spec; N]) -> Result<[Pod; N]> {
+    pub fn start<const N: usize>(&self, specs: [Spec; N]) -> Result<[LabPod; N]> {
         self.start_all(&specs)?.try_into().map_err(|_| anyhow!("a pod went missing"))
     }
 
-    pub fn start_all(&self, specs: &[Spec]) -> Result<Vec<Pod>> {
+    pub fn start_all(&self, specs: &[Spec]) -> Result<Vec<LabPod>> {
         // Under disk pressure the kubelet refuses pods, whatever they tolerate.
         self.await_end_of("DiskPressure")?;
         let api = &self.lab.api;
         let created = specs.iter().map(|spec| api.create(PODS, &spec.0));
         let created = created.collect::<Result<Vec<_>>>()?;
-        let pods = created.iter().map(|pod| Pod::connect(api, pod)).collect::<Result<_>>()?;
+        let pods = created.iter().map(|pod| LabPod::connect(api, pod)).collect::<Result<_>>()?;
         if let Some(ended) = self.history.last_scene_ended {
             std::thread::sleep(COOLING.saturating_sub(ended.elapsed()));
         }
@@ -140,9 +140,9 @@ impl Stage {
         Ok(pods)
     }
 
-    /// Has the kubelet start a pod from a file, which goes when the `Undo` does. The `Pod` is
+    /// Has the kubelet start a pod from a file, which goes when the `Undo` does. The `LabPod` is
     /// its mirror.
-    pub fn start_static(&self, Spec(mut manifest): Spec) -> Result<(Pod, Undo)> {
+    pub fn start_static(&self, Spec(mut manifest): Spec) -> Result<(LabPod, Undo)> {
         const FILE: &str = "/etc/kubernetes/manifests/scene.json";
         (manifest["apiVersion"], manifest["kind"]) = ("v1".into(), "Pod".into());
         let undo = Undo(format!("rm {FILE}"));
@@ -150,11 +150,11 @@ impl Stage {
         let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
         let mirror = format!("{PODS}/{name}-{NODE_NAME}");
         let mirror = wait_for("the mirror pod", 60, || self.lab.api.find(&mirror))?;
-        Ok((Pod::connect(&self.lab.api, &mirror)?, undo))
+        Ok((LabPod::connect(&self.lab.api, &mirror)?, undo))
     }
 
     /// Has `pod` write to its emptyDir until this much of the node's disk is free.
-    pub fn fill_disk(&self, pod: &Pod, percent_free: u64) -> Result<()> {
+    pub fn fill_disk(&self, pod: &LabPod, percent_free: u64) -> Result<()> {
         let mib = self.room_above("/", percent_free)?;
         pod.run(&format!("file /data/fill-{percent_free} {mib}")).map(drop)
     }

@@ -11,7 +11,7 @@ use crate::api::Api;
 use crate::wait_for;
 
 /// Stands for its main container's process too.
-pub struct Pod {
+pub struct LabPod {
     pub name: String,
     pub uid: String,
     pub sidecar: Option<Process>,
@@ -19,14 +19,14 @@ pub struct Pod {
     api: Api,
 }
 
-impl std::ops::Deref for Pod {
+impl std::ops::Deref for LabPod {
     type Target = Process;
     fn deref(&self) -> &Process {
         &self.main
     }
 }
 
-impl Pod {
+impl LabPod {
     /// Waits for a pod that has just been created.
     pub(super) fn connect(api: &Api, created: &Value) -> Result<Self> {
         let text = |field: &str| created["metadata"][field].as_str().unwrap_or_default().to_owned();

@@ -20,11 +20,11 @@ pub struct Process {
     name: String,
     connection: TcpStream,
     answers: Receiver<String>,
-    fate: Arc<Fate>,
+    ending: Arc<Ending>,
 }
 
 #[derive(Default)]
-struct Fate {
+struct Ending {
     sigterm_at: OnceLock<Instant>,
     died_at: OnceLock<Instant>,
 }
@@ -37,8 +37,8 @@ impl Process {
         })?;
         connection.set_nodelay(true)?;
         let (sender, answers) = channel();
-        let fate = Arc::new(Fate::default());
-        let (lines, seen) = (BufReader::new(connection.try_clone()?).lines(), fate.clone());
+        let ending = Arc::new(Ending::default());
+        let (lines, seen) = (BufReader::new(connection.try_clone()?).lines(), ending.clone());
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
                 if line == "term" {
@@ -49,7 +49,7 @@ impl Process {
             }
             seen.died_at.get_or_init(Instant::now);
         });
-        Ok(Self { name: name.into(), connection, answers, fate })
+        Ok(Self { name: name.into(), connection, answers, ending })
     }
 
     /// Carries out a command, and returns the node's `MemAvailable` afterwards in MiB.
@@ -74,11 +74,11 @@ impl Process {
     }
 
     pub fn sigterm_at(&self) -> Option<Instant> {
-        self.fate.sigterm_at.get().copied()
+        self.ending.sigterm_at.get().copied()
     }
 
     pub fn died_at(&self) -> Option<Instant> {
-        self.fate.died_at.get().copied()
+        self.ending.died_at.get().copied()
     }
 
     pub fn await_sigterm(&self) -> Result<Instant> {
