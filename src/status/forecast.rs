@@ -59,7 +59,8 @@ impl<'a> Forecaster<'a> {
                 deadline: Some(deadline),
             }
         };
-        if pod.liveness() != Liveness::Running {
+        // A static pod's processes are not looked for.
+        if pod.liveness() != Liveness::Running && !pod.is_static {
             return plain(PodVerdict::Exited, "it has no processes");
         }
         if let Some(exemption) = pod.exemption() {

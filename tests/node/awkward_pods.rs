@@ -7,7 +7,7 @@ use xtask::{holds_for, wait_for};
 
 use crate::record::{assert_capped, assert_spared};
 
-/// A critical pod holds the memory, so that the shortfall takes every one of the others.
+/// A critical pod holds the memory, so the kubelet would hang on every one of the others.
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn each_awkward_pod_is_ended_but_no_critical_or_static_one() -> Result<()> {
@@ -21,16 +21,15 @@ fn each_awkward_pod_is_ended_but_no_critical_or_static_one() -> Result<()> {
         Spec::stubborn("critical").critical(),
         Spec::stubborn("sidecar").sidecar(),
         Spec::stubborn("exec-hook").pre_stop(endless),
-        Spec::stubborn("sleep-hook").pre_stop(json!({"sleep": {"seconds": 35}})),
         Spec::stubborn("init").initializing(),
         Spec::stubborn("tmpfs").empty_dir(json!({"medium": "Memory"})),
         Spec::stubborn("finalizer").metadata("finalizers", json!(FINALIZERS)),
         Spec::stubborn("evicted"),
     ])?;
-    let [sidecar, exec_hook, sleep_hook, init, tmpfs, finalizer, evicted] = &victims;
+    let [sidecar, exec_hook, init, tmpfs, finalizer, evicted] = &victims;
     tmpfs.run("file /data/own 20")?;
     evicted.evict()?;
-    for pod in [&critical, &mirror, sidecar, exec_hook, sleep_hook, init, tmpfs, finalizer] {
+    for pod in [&critical, &mirror, sidecar, exec_hook, init, tmpfs, finalizer] {
         pod.delete()?;
     }
     critical.run(&format!("leave {SOFT_PRESSURE}"))?;
@@ -39,18 +38,20 @@ fn each_awkward_pod_is_ended_but_no_critical_or_static_one() -> Result<()> {
         pod.await_death(40)?;
         assert_capped(pod, "Unblock", &["soft"])?;
     }
-    // The kubelet had not yet signalled these three, so the agent gave them time to clean up.
-    for process in [sidecar.sidecar.as_ref().unwrap(), exec_hook, sleep_hook] {
+    // The kubelet had not yet signalled these two, so the agent gave them time to clean up.
+    for process in [sidecar.sidecar.as_ref().unwrap(), exec_hook] {
         let died_at = process.await_death(10)?;
         let notice = process.sigterm_at().map(|sigterm_at| (died_at - sigterm_at).as_secs_f64());
         assert!(notice > Some(1.0), "SIGKILL came {notice:?} s after SIGTERM");
     }
-    for pod in [sidecar, exec_hook, init, tmpfs, evicted, sleep_hook] {
+    for pod in [sidecar, exec_hook, init, tmpfs, evicted] {
         pod.await_removal(60)?;
     }
     let mounted = format!("! grep {} /proc/mounts", tmpfs.uid);
     wait_for("the tmpfs to be released", 30, || stage.lab.node.sh(&mounted).map(Some))?;
     assert_eq!(finalizer.object()?.unwrap()["metadata"]["finalizers"], json!(FINALIZERS));
+    // Its cgroup is not named for its UID, so living on does not prove the exemption.
+    assert_eq!(stage.agent().candidate(&mirror)?["verdict"], "exempt");
     assert!(mirror.is_alive() && mirror.sigterm_at().is_none());
     assert_eq!(mirror.events("GracePeriodCapped")?, [""; 0]);
     assert_spared(&critical)

@@ -58,3 +58,18 @@ fn a_dry_run_ends_nothing_and_an_upgrade_from_it_does() -> Result<()> {
     assert!(healthy.is_unharmed()?);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn the_whole_program_is_locked_in_memory() -> Result<()> {
+    let stage = Stage::new(Setup::DEFAULT)?;
+    let pid = stage.agent().pid()?;
+    let number =
+        |script: String| Ok::<u64, anyhow::Error>(stage.lab.node.sh(&script)?.trim().parse()?);
+    let locked = number(format!("grep VmLck /proc/{pid}/status | tr -dc 0-9"))? * 1024;
+    let program = number(format!("stat -L -c %s /proc/{pid}/exe"))?;
+    // The file's section headers are not mapped.
+    assert!(locked >= program - 8192, "{locked} bytes of {program} are locked");
+    assert!(!stage.agent().get("/readyz")?.contains("locked-memory"));
+    Ok(())
+}

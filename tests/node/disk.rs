@@ -33,7 +33,7 @@ fn an_empty_dir_that_fills_the_disk_ends_its_pod_and_no_other() -> Result<()> {
     let before_pressure = Instant::now();
     stage.fill_disk(&hog, 3)?;
     let lived = hog.await_death(50)? - before_pressure;
-    assert!(lived >= RECLAIM_WAIT, "killed after {lived:?}, while the kubelet was reclaiming");
+    assert!(lived < RECLAIM_WAIT, "the pod that was writing got the reclaim wait: {lived:?}");
     hog.await_removal(60)?;
     assert_capped(&hog, "Unblock", &["hard", "fs.available"])?;
     stage.lab.node.sh(&format!("! test -e {}", hog.data_dir()))?;
@@ -45,16 +45,22 @@ fn an_empty_dir_that_fills_the_disk_ends_its_pod_and_no_other() -> Result<()> {
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
-fn a_pod_over_its_limit_is_ended_and_links_and_mounts_do_not_count() -> Result<()> {
+fn a_pod_over_its_limit_is_ended_but_not_for_links_mounts_or_a_sidecars_limit() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let limited = json!({"sizeLimit": "20Mi"});
-    let [volume, layer, linked] = stage.start([
+    let [volume, layer, linked, meshed] = stage.start([
         Spec::stubborn("volume").empty_dir(limited.clone()),
         Spec::stubborn("layer").limit("ephemeral-storage", "20Mi"),
         Spec::stubborn("linked").empty_dir(limited),
+        Spec::stubborn("meshed")
+            .limit("ephemeral-storage", "500Mi")
+            .sidecar()
+            .sidecar_limit("ephemeral-storage", "20Mi"),
     ])?;
     linked.run("file /data/own 5")?;
-    for pod in [&volume, &layer, &linked] {
+    // Kubelets before 1.37 do not enforce this limit.
+    meshed.sidecar.as_ref().unwrap().run("file /big 30")?;
+    for pod in [&volume, &layer, &linked, &meshed] {
         pod.drain()?;
     }
     let dir = linked.data_dir();
@@ -75,10 +81,14 @@ fn a_pod_over_its_limit_is_ended_and_links_and_mounts_do_not_count() -> Result<(
         pod.await_removal(60)?;
         assert_capped(pod, "Limit", &[])?;
     }
-    assert_spared(&linked)?;
-    let status = stage.agent().status()?;
-    let mut candidates = status["candidates"].as_array().unwrap().iter();
-    let measured = &candidates.find(|pod| pod["uid"] == *linked.uid).unwrap()["diskBytes"];
-    assert_eq!(measured.as_u64().map(|bytes| bytes >> 20), Some(5), "{status:#}");
+    for (pod, mib) in [(&linked, 5), (&meshed, 30)] {
+        assert_spared(pod)?;
+        let candidate = stage.agent().candidate(pod)?;
+        assert_eq!(
+            candidate["diskBytes"].as_u64().map(|bytes| bytes >> 20),
+            Some(mib),
+            "{candidate}"
+        );
+    }
     Ok(())
 }

@@ -1,30 +1,30 @@
-//! Who pays when healthy pods rank ahead of a terminating one.
+//! Who pays when healthy pods rank ahead of a terminating one, under a soft threshold.
 
 use anyhow::Result;
 use xtask::holds_for;
-use xtask::stage::bystanders::{Bystanders, Resource};
+use xtask::stage::scene::{Run, Scene};
 use xtask::stage::{CAP, SOFT_PRESSURE, Setup, Spec, Stage};
 
 use crate::record::{assert_capped, assert_spared};
 
-fn no_bystander_is_lost(resource: Resource, signal: &str) -> Result<()> {
-    let stage = Stage::new(Setup::DEFAULT)?;
-    let scene = Bystanders::start(&stage, resource)?;
-    scene.press(&stage)?;
-    assert_eq!(scene.await_outcome()?, 0);
-    assert_capped(&scene.drainer, "Protect", &["soft", signal])
+fn no_bystander_is_lost(scene: Scene, signal: &str) -> Result<()> {
+    let stage = Stage::new(scene.setup())?;
+    let mut run = Run::prepare(&stage, scene, Vec::new())?;
+    run.begin()?;
+    assert_eq!(run.finish()?.healthy_lost, 0);
+    assert_capped(&run.drain, "Protect", &["soft", signal])
 }
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn no_bystander_is_lost_to_memory() -> Result<()> {
-    no_bystander_is_lost(Resource::Memory, "memory.available")
+    no_bystander_is_lost(Scene::SoftMemory, "memory.available")
 }
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn no_bystander_is_lost_to_disk() -> Result<()> {
-    no_bystander_is_lost(Resource::Disk, "fs.available")
+    no_bystander_is_lost(Scene::SoftDisk, "fs.available")
 }
 
 #[test]

@@ -1,9 +1,10 @@
-//! What the agent leaves behind for each victim.
+//! What the agent leaves behind for each pod that it ends or spares.
 
 use std::time::Instant;
 
-use anyhow::Result;
-use xtask::stage::LabPod;
+use anyhow::{Result, ensure};
+use xtask::stage::{LabPod, Stage};
+use xtask::wait_for;
 
 /// Waits for the Event of a cap, which starts with the rule and has each of `details`.
 pub fn assert_capped(pod: &LabPod, rule: &str, details: &[&str]) -> Result<()> {
@@ -21,8 +22,18 @@ pub fn assert_spared(pod: &LabPod) -> Result<()> {
     Ok(())
 }
 
-/// `deletionTimestamp` is in whole seconds, and the emulated node may be slow but not early.
+/// Waits for the log line that gives the agent's reason for sparing the pod.
+pub fn await_spared_because(stage: &Stage, pod: &LabPod, reason: &str) -> Result<()> {
+    wait_for(&format!("the log to say that {} is spared: {reason}", pod.name), 20, || {
+        let log = stage.agent().log()?;
+        let is_it = |line: &str| ["spared", &pod.uid, reason].iter().all(|it| line.contains(it));
+        ensure!(log.lines().any(is_it), "the log is:\n{log}");
+        Ok(true)
+    })
+}
+
+/// `deletionTimestamp` is in whole seconds, and the emulated node takes about a second more.
 pub fn assert_kept_deadline(deadline: Instant, died_at: Instant) {
     let lag = (died_at - deadline).as_secs_f64() - (deadline - died_at).as_secs_f64();
-    assert!((-1.0..10.0).contains(&lag), "died {lag:.1} s after its deletionTimestamp");
+    assert!((-1.0..3.0).contains(&lag), "died {lag:.1} s after its deletionTimestamp");
 }

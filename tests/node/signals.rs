@@ -31,7 +31,7 @@ fn each_other_signal_ends_the_pod_that_used_it_up() -> Result<()> {
     volume.run("file /data/own 500")?;
     pods.iter().try_for_each(|pod| pod.drain())?;
 
-    let left = stage.agent().metric("signal_available", &[("signal", ALLOCATABLE)])? as u64 >> 20;
+    let left = stage.agent().available(ALLOCATABLE)?;
     memory.begin(&format!("take {}", left - 150))?;
     memory.await_death(30)?;
     inodes.begin("files /data 30000")?;

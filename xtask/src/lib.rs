@@ -6,6 +6,7 @@ pub mod bench;
 pub mod demo;
 pub mod generate;
 pub mod lab;
+pub mod lab_verb;
 pub mod matrix;
 mod netns;
 pub mod package;

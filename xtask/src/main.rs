@@ -19,7 +19,7 @@ enum Verb {
     Bench(xtask::bench::Benchmark),
     /// Start, use and stop a one-node cluster by hand
     #[command(subcommand)]
-    Lab(xtask::lab::Verb),
+    Lab(xtask::lab_verb::Verb),
     /// Check the policy's promises over many simulated histories
     Simulate(xtask::simulate::Args),
     /// Rewrite the generated files: deploy/ and docs/reference/

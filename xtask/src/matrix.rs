@@ -19,8 +19,12 @@ const NODES: [(&str, Cgroup, Driver, bool); 5] = [
 
 /// Between them these touch all that differs: readings, settings, the shortened DELETE, cgroup
 /// layouts, and both signals.
-const CORE_TESTS: [&str; 4] =
-    ["each_awkward_pod", "each_other_signal", "readings_agree", "no_bystander_is_lost_to_memory"];
+const CORE_TESTS: [&str; 4] = [
+    "each_awkward_pod",
+    "each_other_signal",
+    "readings_agree",
+    "no_bystander_is_lost_to_slow_memory",
+];
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,6 +1,6 @@
 //! `cargo xtask test`: every test, each suite with the lab that it needs.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::lab::{self, Choice, Options};
 use crate::netns::outside_lab;
@@ -49,13 +49,13 @@ impl Suite {
                 cargo_test(&["--test=chart", "--", "--ignored"], filters)
             }
             Self::Api => {
-                cargo_test(&["--test=api", "--no-run"], &[])?;
+                each_matches("--test=api", filters)?;
                 let _lab = options.map(lab::up_api).transpose()?;
                 let threads = format!("--test-threads={API_THREADS}");
                 cargo_test(&["--test=api", "--", "--ignored", &threads], filters)
             }
             Self::Node => {
-                cargo_test(&["--test=node", "--no-run"], &[])?;
+                each_matches("--test=node", filters)?;
                 // Built now, so that the lab does not idle beside the compiler.
                 images::agent()?;
                 let _lab = options.map(lab::up).transpose()?;
@@ -64,6 +64,18 @@ impl Suite {
             }
         }
     }
+}
+
+/// Builds a suite, and refuses a filter that names none of its tests: that would pass unseen.
+fn each_matches(suite: &str, filters: &[String]) -> Result<()> {
+    cargo_test(&[suite, "--no-run"], &[])?;
+    let names = outside_lab(|| cargo().args(["test", "--quiet", suite, "--", "--list"]).read())?;
+    for filter in filters {
+        let is_named =
+            |line: &str| line.strip_suffix(": test").is_some_and(|it| it.contains(filter));
+        ensure!(names.lines().any(is_named), "no test's name contains {filter:?}");
+    }
+    Ok(())
 }
 
 fn cargo_test(args: &[&str], filters: &[String]) -> Result<()> {

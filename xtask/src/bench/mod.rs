@@ -3,10 +3,10 @@
 mod big_volume;
 mod bystanders;
 mod decision;
+mod fill_rate;
 mod footprint;
 mod image_size;
 mod memory_chart;
-mod oom_race;
 mod reaction;
 mod sample;
 mod stopwatch;
@@ -28,8 +28,8 @@ pub enum Benchmark {
     Bystanders(bystanders::Args),
     /// Time from a hard memory threshold to the signal, beside earlyoom and the kubelet
     Reaction(reaction::Args),
-    /// How often the agent acts before the kernel's OOM killer
-    OomRace(oom_race::Args),
+    /// The fastest fill that brings no OOM kill, beside earlyoom
+    FillRate(fill_rate::Args),
     /// Memory and reaction beside an emptyDir of a million files, and one 10,000 deep
     BigVolume(big_volume::Args),
     /// Time of one decision with ten times the pods
@@ -48,7 +48,7 @@ impl Benchmark {
             Self::Taint(args) => args.run(),
             Self::Bystanders(args) => args.run(),
             Self::Reaction(args) => args.run(),
-            Self::OomRace(args) => args.run(),
+            Self::FillRate(args) => args.run(),
             Self::BigVolume(args) => args.run(),
             Self::Decision => decision::run(),
             Self::ImageSize => image_size::run(),

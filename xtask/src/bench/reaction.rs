@@ -9,10 +9,11 @@ use crate::stage::{Setup, Stage};
 
 /// In MiB of `MemAvailable`, for the agent and earlyoom.
 pub const THRESHOLD: u64 = 400;
-/// The kubelet has no memory threshold here, so that it stays out of the others' runs.
+/// The kubelet has no memory threshold here, so that it stays out of the others' runs. The
+/// agent waits for the crossing, as the others do.
 pub const SETUP: Setup = Setup {
     kubelet_flags: "--eviction-hard= --eviction-soft= --eviction-soft-grace-period=",
-    agent: Some(&["minMemAvailable=400Mi"]),
+    agent: Some(&["minMemAvailable=400Mi", "actAhead=false"]),
 };
 /// In MiB of its own `memory.available`.
 const KUBELET_THRESHOLD: u64 = 500;
@@ -45,10 +46,7 @@ impl Args {
         for (pace, rate) in RATES {
             let fill = Fill { gauge: Gauge::Kernel, threshold: THRESHOLD, rate };
             let agent = repeat(&stage, self.runs, fill, true)?;
-            // With equal levels for SIGTERM and SIGKILL, earlyoom sends SIGKILL.
-            let level = THRESHOLD * 1024;
-            let start = format!("systemd-run --collect -u peer earlyoom -M {level},{level} -r 0");
-            let running = stage.meddle(&start, "systemctl stop peer")?;
+            let running = stage.start_earlyoom(THRESHOLD)?;
             let earlyoom = repeat(&stage, self.runs, fill, false)?;
             drop(running);
             println!("filling at {pace}, in ms from the crossing to the signal");

@@ -9,7 +9,7 @@
 
 use std::error::Error;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
 use std::os::fd::AsRawFd;
 use std::process::Command;
@@ -68,11 +68,31 @@ fn main() -> Result<()> {
     Ok(())
 }
 
-/// Answers with `MemAvailable`.
+/// Answers with `MemAvailable`, unless another gauge is asked for.
 fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
     match line.split(' ').collect::<Vec<_>>()[..] {
         ["look"] => {}
+        ["allocatable"] => return allocatable_available(),
         ["rate", per_second] => memory.rate = Some(per_second.parse()?),
+        ["burst", size] => memory.burst = size.parse()?,
+        ["block", size] => memory.block = size.parse()?,
+        ["give", size] => memory.held.truncate(memory.held.len().saturating_sub(size.parse()?)),
+        ["write", path, size, megabytes_per_second] => {
+            let (mut file, start) = (File::create(path)?, Instant::now());
+            let (rate, chunk) = (megabytes_per_second.parse::<f64>()? * 1e6, vec![1; MIB as usize]);
+            for written in 1..=size.parse::<u64>()? {
+                file.write_all(&chunk)?;
+                sleep_until(start, (written * MIB) as f64 / rate);
+            }
+        }
+        // The kernel counts a page as active once it has been read twice.
+        ["reread", path] => {
+            let mut chunk = vec![0; MIB as usize];
+            for _ in 0..2 {
+                let mut file = File::open(path)?;
+                while file.read(&mut chunk)? > 0 {}
+            }
+        }
         ["mark", "kernel", level] => memory.mark = Some((mem_available, level.parse()?)),
         ["mark", "kubelet", level] => memory.mark = Some((kubelet_available, level.parse()?)),
         ["take", size] => {
@@ -118,6 +138,10 @@ struct Memory {
     held: Vec<Vec<u8>>,
     /// MiB per second; with none, as fast as the node can.
     rate: Option<f64>,
+    /// The rate is kept by pausing after this many MiB, or after each block.
+    burst: u64,
+    /// The MiB of one allocation, or 1. Larger ones get huge pages, which fill much faster.
+    block: u64,
     /// When this gauge first falls below this level, a line goes into the kernel's trace.
     mark: Option<(Gauge, u64)>,
 }
@@ -127,23 +151,28 @@ impl Memory {
         let start = Instant::now();
         let mut taken = 0;
         while !enough(taken)? {
-            let mut block = vec![0_u8; MIB as usize];
+            let mut block = vec![0_u8; (self.block.max(1) * MIB) as usize];
             block.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
             self.held.push(std::hint::black_box(block));
-            taken += 1;
+            taken += self.block.max(1);
             if let Some((gauge, level)) = self.mark
                 && gauge()? < level
             {
                 fs::write("/tracing/trace_marker", "crossed")?;
                 self.mark = None;
             }
-            if let Some(rate) = self.rate {
-                let due = Duration::from_secs_f64(taken as f64 / rate);
-                std::thread::sleep(due.saturating_sub(start.elapsed()));
+            if let Some(rate) = self.rate
+                && taken % self.burst.max(1) == 0
+            {
+                sleep_until(start, taken as f64 / rate);
             }
         }
         Ok(())
     }
+}
+
+fn sleep_until(start: Instant, seconds: f64) {
+    std::thread::sleep(Duration::from_secs_f64(seconds).saturating_sub(start.elapsed()));
 }
 
 fn mem_available() -> Result<u64> {
@@ -156,6 +185,13 @@ fn kubelet_available() -> Result<u64> {
     let stat = fs::read_to_string("/cgroup/memory.stat")?;
     let usage = field(&stat, "anon ")? + field(&stat, "file ")?;
     Ok((total + field(&stat, "inactive_file ")?).saturating_sub(usage) / MIB)
+}
+
+/// Its `allocatableMemory.available` on cgroup v2 with the systemd driver.
+fn allocatable_available() -> Result<u64> {
+    let read = |name| fs::read_to_string(format!("/cgroup/kubepods.slice/memory.{name}"));
+    let room = field(&read("max")?, "")? + field(&read("stat")?, "inactive_file ")?;
+    Ok(room.saturating_sub(field(&read("current")?, "")?) / MIB)
 }
 
 fn field(text: &str, name: &str) -> Result<u64> {

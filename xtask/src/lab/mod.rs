@@ -11,7 +11,6 @@ mod lifecycle;
 mod machine;
 pub mod network;
 mod node;
-mod verb;
 
 use std::ffi::OsStr;
 use std::fs;
@@ -22,7 +21,6 @@ use anyhow::{Context, Result};
 
 pub use lifecycle::{Cgroup, Choice, Driver, Options, Running, down, prepare, up, up_api};
 pub use node::Node;
-pub use verb::Verb;
 
 use crate::api::Api;
 use crate::{cache_dir, tools};

@@ -41,6 +41,15 @@ impl Kubelet<'_> {
         Ok(conditions.any(|it| it["type"] == condition && it["status"] == "True"))
     }
 
+    /// When each pressure condition last changed. The node is tainted for as long as one is true.
+    pub fn pressure_changes(&self) -> Result<Vec<Value>> {
+        let node = self.0.api.get(NODE)?;
+        let conditions = node["status"]["conditions"].as_array().into_iter().flatten();
+        let pressure =
+            conditions.filter(|it| it["type"].as_str().is_some_and(|it| it.ends_with("Pressure")));
+        Ok(pressure.map(|it| it["lastTransitionTime"].clone()).collect())
+    }
+
     /// The pods of the latest "ranked for eviction" line in its log, as `namespace/name`.
     pub fn last_ranking(&self) -> Result<Vec<String>> {
         let line =

@@ -1,12 +1,12 @@
 //! Scenes on the lab's node: pods that take what they are told to, and the agent beside them.
 //! The node tests, the demo and the benchmarks all stand on this.
 
-pub mod bystanders;
 pub mod images;
 mod kubelet;
 mod pod;
 mod process;
 mod release;
+pub mod scene;
 mod spec;
 mod undo;
 
@@ -55,6 +55,26 @@ pub struct Setup {
 impl Setup {
     pub const DEFAULT: Self = Self::with_values(&[]);
     pub const NO_AGENT: Self = Self { kubelet_flags: "", agent: None };
+
+    /// The kubelet that EKS, GKE and AKS ship: hard thresholds alone, and a memory reserve.
+    pub const MANAGED: Self = Self::with_flags(
+        "--eviction-hard=memory.available<100Mi,nodefs.available<10% --eviction-soft= \
+         --eviction-soft-grace-period= --eviction-max-pod-grace-period=0 \
+         --kube-reserved=memory=750Mi",
+    );
+    /// The same with no reserve, as kubeadm ships it.
+    pub const HARD_ONLY: Self = Self::with_flags(
+        "--eviction-hard=memory.available<100Mi,nodefs.available<10% --eviction-soft= \
+         --eviction-soft-grace-period= --eviction-max-pod-grace-period=0",
+    );
+
+    pub const fn with_flags(kubelet_flags: &'static str) -> Self {
+        Self { kubelet_flags, agent: Some(&[]) }
+    }
+
+    pub const fn without_agent(self) -> Self {
+        Self { agent: None, ..self }
+    }
 
     pub const fn with_values(values: &'static [&'static str]) -> Self {
         Self { kubelet_flags: "", agent: Some(values) }
@@ -105,7 +125,7 @@ impl Stage {
         }
         if installed != Some(setup) || !same_kubelet {
             match setup.agent {
-                Some(values) => self.install_afresh(values)?,
+                Some(values) => self.install(values)?,
                 None => self.agent().uninstall()?,
             }
         }
@@ -168,11 +188,27 @@ impl Stage {
         Ok((free.saturating_sub(total * percent_free / 100) * size) >> 20)
     }
 
+    /// How many processes the kernel's OOM killer has ended since the node booted.
+    pub fn oom_kills(&self) -> Result<u64> {
+        let line = self.lab.node.sh("grep '^oom_kill ' /proc/vmstat")?;
+        Ok(line.trim_start_matches("oom_kill").trim().parse()?)
+    }
+
     /// Runs `script` on the node now, and `undo` when the result is dropped.
     pub fn meddle(&self, script: &str, undo: &str) -> Result<Undo> {
         let undo = Undo(undo.into());
         self.lab.node.sh(script)?;
         Ok(undo)
+    }
+
+    /// Runs earlyoom on the node, to send SIGKILL below this many MiB of `MemAvailable`.
+    pub fn start_earlyoom(&self, threshold: u64) -> Result<Undo> {
+        // With equal levels for SIGTERM and SIGKILL, earlyoom sends SIGKILL.
+        let level = threshold * 1024;
+        self.meddle(
+            &format!("systemd-run --collect -u peer earlyoom -M {level},{level} -r 0"),
+            "systemctl stop peer",
+        )
     }
 
     pub fn add_startup_taint(&self) -> Result<()> {
@@ -197,16 +233,12 @@ impl Stage {
         Ok(())
     }
 
-    /// Leaves an agent that started after this call, and so has the kubelet's current settings.
-    fn install_afresh(&mut self, values: &[&str]) -> Result<()> {
+    fn install(&mut self, values: &[&str]) -> Result<()> {
         if !self.history.has_agent_image {
             self.lab.node.import(&images::agent()?)?;
             self.history.has_agent_image = true;
         }
-        let uid = |stage: &Self| stage.agent().pod().ok().map(|pod| pod["metadata"]["uid"].clone());
-        let before = uid(self);
-        self.agent().install(values)?;
-        if uid(self) == before { self.agent().restart() } else { Ok(()) }
+        self.agent().install_afresh(values)
     }
 
     /// Waits until a condition of the Node, such as `DiskPressure`, is false.

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::LabPod;
 use super::images::{AGENT_REPOSITORY, AGENT_TAG};
 use crate::lab::Lab;
 use crate::process::Run;
@@ -15,7 +16,7 @@ const NAMESPACE: &str = "kube-system";
 const PODS: &str = "/api/v1/namespaces/kube-system/pods";
 const PORT: u16 = 9847;
 
-pub struct Release<'a>(pub(super) &'a Lab);
+pub struct Release<'a>(pub(crate) &'a Lab);
 
 impl Release<'_> {
     /// Installs or upgrades with these `--set` values, and waits for the agent to be ready.
@@ -35,6 +36,15 @@ impl Release<'_> {
                 && status["updatedNumberScheduled"] == 1)
         })?;
         self.await_ready()
+    }
+
+    /// As `install`, and leaves an agent that started after this call, with the current image and
+    /// the kubelet's current settings.
+    pub fn install_afresh(&self, values: &[&str]) -> Result<()> {
+        let uid = || self.pod().ok().map(|pod| pod["metadata"]["uid"].clone());
+        let before = uid();
+        self.install(values)?;
+        if uid() == before { self.restart() } else { Ok(()) }
     }
 
     /// Does nothing if there is no release.
@@ -79,6 +89,19 @@ impl Release<'_> {
         });
         let value = line.and_then(|line| line.rsplit(' ').next());
         Ok(value.with_context(|| format!("no series {full_name} with {labels:?}"))?.parse()?)
+    }
+
+    /// The MiB that the agent reads for a signal.
+    pub fn available(&self, signal: &str) -> Result<u64> {
+        Ok(self.metric("signal_available", &[("signal", signal)])? as u64 >> 20)
+    }
+
+    /// The pod's entry among the `candidates` of `gracecap status`.
+    pub fn candidate(&self, pod: &LabPod) -> Result<Value> {
+        let status = self.status()?;
+        let mut candidates = status["candidates"].as_array().into_iter().flatten();
+        let found = candidates.find(|candidate| candidate["uid"] == *pod.uid).cloned();
+        found.with_context(|| format!("{} is no candidate in {status:#}", pod.name))
     }
 
     /// `gracecap status`, run in the agent's pod as an operator would.

@@ -89,6 +89,12 @@ impl Spec {
         self
     }
 
+    /// Follows `sidecar`.
+    pub fn sidecar_limit(mut self, resource: &str, quantity: &str) -> Self {
+        self.0["spec"]["initContainers"][0]["resources"]["limits"][resource] = quantity.into();
+        self
+    }
+
     /// Makes the main container an init container, so that the pod never gets past it.
     pub fn initializing(mut self) -> Self {
         let main = std::mem::replace(self.main(), container("never", "obedient"));

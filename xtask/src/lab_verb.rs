@@ -1,10 +1,12 @@
 //! `cargo xtask lab`.
 
 use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
-use super::{Lab, Options, Running};
+use crate::lab::{self, Lab, Options, Running};
+use crate::stage::{Release, images};
 use crate::tools;
 
 #[derive(clap::Subcommand)]
@@ -23,6 +25,15 @@ pub enum Verb {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<String>,
     },
+    /// Load an image archive, as `docker save` writes it, into the node
+    Image { archive: PathBuf },
+    /// Copy a file to a path on the node
+    Copy { file: PathBuf, to: String },
+    /// Build the agent and install the chart with these Helm values, such as dryRun=true
+    Install {
+        #[arg(value_name = "KEY=VALUE")]
+        values: Vec<String>,
+    },
     /// Run a shell command on the node
     Node {
         #[arg(required = true, trailing_var_arg = true, allow_hyphen_values = true)]
@@ -33,11 +44,18 @@ pub enum Verb {
 impl Verb {
     pub fn run(self) -> Result<()> {
         match self {
-            Self::Prepare(options) => super::prepare(&options),
-            Self::Up(options) => super::up(&options).map(Running::keep),
-            Self::UpApi(options) => super::up_api(&options).map(Running::keep),
-            Self::Down => super::down(),
+            Self::Prepare(options) => lab::prepare(&options),
+            Self::Up(options) => lab::up(&options).map(Running::keep),
+            Self::UpApi(options) => lab::up_api(&options).map(Running::keep),
+            Self::Down => lab::down(),
             Self::Run { program, args } => exec(&program, &args),
+            Self::Image { archive } => Lab::attach()?.node.import(&read(&archive)?),
+            Self::Copy { file, to } => Lab::attach()?.node.put(&to, &read(&file)?),
+            Self::Install { values } => {
+                let (image, lab) = (images::agent()?, Lab::attach()?);
+                lab.node.import(&image)?;
+                Release(&lab).install_afresh(&Vec::from_iter(values.iter().map(String::as_str)))
+            }
             Self::Node { command } => {
                 let (status, output) = Lab::attach()?.node.try_sh(&command.join(" "), &[])?;
                 print!("{output}");
@@ -45,6 +63,10 @@ impl Verb {
             }
         }
     }
+}
+
+fn read(path: &Path) -> Result<Vec<u8>> {
+    std::fs::read(path).with_context(|| path.display().to_string())
 }
 
 fn exec(program: &str, args: &[String]) -> Result<()> {
