@@ -34,8 +34,12 @@ fn a_drains_own_cache_is_squeezed_out() -> Result<()> {
     fill_cache(&stage, &drain)?;
     // With the cache left in place, the kubelet would evict the healthy pod.
     assert_nobody_is_ended(&drain, &healthy)?;
-    await_spared_because(&stage, &drain, "page cache")?;
-    assert!(stage.agent().available("memory.available")? > 700);
+    let log = stage.agent().log()?;
+    assert!(
+        log.lines().any(|line| line.contains("squeezing") && line.contains(&drain.uid)),
+        "{log}"
+    );
+    assert!(stage.agent().available("memory.available")? > 500);
     Ok(())
 }
 

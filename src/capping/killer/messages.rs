@@ -38,6 +38,7 @@ pub enum Notice {
         spared: Spared,
         blamed: Option<Arc<Pod>>,
     },
+    Squeezing(Arc<Pod>),
     /// A named part began or ceased to fail.
     Problem(&'static str, Option<String>),
 }

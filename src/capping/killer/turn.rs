@@ -152,6 +152,7 @@ impl Killer {
         if let Mode::Live(enforcer) = mode {
             for pod in decision.squeezes.iter().filter_map(|uid| self.pods.object(uid)) {
                 enforcer.squeeze(&pod, host.cgroup(&pod.uid));
+                notices.push(Notice::Squeezing(pod));
             }
         }
         notices.extend(decision.spared.into_iter().filter_map(|spared| {

@@ -6,8 +6,6 @@ use std::time::Instant;
 use super::growth::{Growth, History, LOOK_BACKS, LookBack};
 use super::{MIB, MeasuredPod, Resource, Shortage};
 
-/// Growth under this is noise: what an idle pod or daemon drifts by. In bytes, and as a count.
-const NOISE: (u64, u64) = (8 * MIB, 16);
 /// Growth of this many times the noise is clear enough that blame looks no further back.
 const CLEAR: u64 = 4;
 /// A drain shares the blame if it has grown by at least a quarter as much as the fastest drain,
@@ -61,9 +59,22 @@ impl Blame {
         }
     }
 
+    /// The share of the fall that ends with the drain that is most to blame.
+    pub(super) fn share_a_kill_stops(&self) -> f64 {
+        match self.basis {
+            Basis::Growth { drains_share, .. } if self.is_on_growing_drains() => drains_share,
+            _ => 0.0,
+        }
+    }
+
     pub(super) fn is_on_growing_drains(&self) -> bool {
         matches!((&self.cause, self.basis), (Cause::Drains(_), Basis::Growth { .. }))
     }
+}
+
+/// Less growth than this is what an idle pod or daemon drifts by.
+pub fn noise(resource: Resource) -> u64 {
+    if resource.is_sized() { 8 * MIB } else { 16 }
 }
 
 /// Looks back until something has grown by enough to account for the shortage. `first` is the pod
@@ -75,7 +86,7 @@ pub fn blame(
     history: &History,
     now: Instant,
 ) -> Blame {
-    let noise = if shortage.resource().is_sized() { NOISE.0 } else { NOISE.1 };
+    let noise = noise(shortage.resource());
     let below_level = shortage.level().saturating_sub(shortage.reading.available);
     let enough = (below_level / 2).max(noise * CLEAR);
     let mut found = None;
@@ -111,7 +122,9 @@ fn by_growth(
     let mut growth = Growth { amount: sum(&drains), ..fastest_drain };
 
     let unexplained = past.unexplained(signal);
-    let total = sum(&drains).saturating_add(sum(&others)).saturating_add(unexplained.amount);
+    // The node is read more often than pods are, so the last second's fall looks like nobody's.
+    let nobodys = unexplained.amount.saturating_sub(shortage.fall_per_second as u64);
+    let total = sum(&drains).saturating_add(sum(&others)).saturating_add(nobodys);
     let rivals = others.first().map(|(pod, growth)| (Cause::OtherPod(pod.uid.clone()), *growth));
     let rivals = rivals
         .into_iter()

@@ -1,25 +1,16 @@
 //! Question 4: does the kill pay? Which candidates to end, without the timing.
 
-use super::{Cause, MeasuredPod, Rule, SpareReason};
+use super::need::Need;
+use super::{Cause, MeasuredPod, SpareReason};
 
 /// A candidate that may be ended.
 #[derive(Clone, Copy, Debug)]
 pub struct Choice<'a> {
     pub pod: &'a MeasuredPod,
-    pub rule: Rule,
     /// What would really come back, in time.
     pub frees: u64,
     /// The kubelet is hanging on it, or will be next, and its end would let the kubelet go on.
     pub blocks_the_kubelet: bool,
-}
-
-/// What has to come back, beyond what is already on its way.
-#[derive(Clone, Copy, Debug)]
-pub struct Need {
-    /// For drains that are the cause: enough to clear the margin.
-    pub from_causes: u64,
-    /// For any other drain to be worth ending. It is 0 where ending the causes is enough.
-    pub from_anyone: u64,
 }
 
 /// The candidates to end, and why the others are spared. `choices` are in the kubelet's order.

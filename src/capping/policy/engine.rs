@@ -45,7 +45,7 @@ pub struct Policy {
     pub(super) has_terminating: bool,
     pub(super) has_candidate: bool,
     decided_at: Option<Instant>,
-    /// How many thresholds were short at that decision. One more calls for another at once.
+    /// The severity at that decision. A higher one calls for another at once.
     answered: usize,
     /// The earliest time at which a verdict or a shortened period comes due.
     next_due: Option<Instant>,
@@ -96,7 +96,7 @@ impl Policy {
     pub fn observe(&mut self, readings: Readings, now: Instant) {
         self.shortages.observe(&self.rules, &readings, now);
         self.readings = readings;
-        self.answered = self.answered.min(self.shortages.current().len());
+        self.answered = self.answered.min(self.severity());
         self.releases.values_mut().for_each(|release| release.forget_recovered(&self.shortages));
     }
 
@@ -111,7 +111,7 @@ impl Policy {
 
     fn next_decision(&self, now: Instant) -> Option<Instant> {
         let interval = self.decision_interval(now)?;
-        let is_news = self.has_candidate && self.shortages.current().len() > self.answered;
+        let is_news = self.has_candidate && self.severity() > self.answered;
         match self.decided_at {
             Some(last) if !is_news => {
                 let deadlines = self.victims.values().map(|victim| victim.deadline);
@@ -120,6 +120,11 @@ impl Policy {
             }
             _ => Some(now),
         }
+    }
+
+    /// One for each threshold that is short, and one more if that shortage is real.
+    fn severity(&self) -> usize {
+        self.shortages.current().iter().map(|it| 1 + usize::from(it.is_real())).sum()
     }
 
     /// `pods` is every pod of the node, measured just before the last reading.
@@ -161,7 +166,7 @@ impl Policy {
         }
         self.next_due = later.into_iter().min();
         self.decided_at = Some(now);
-        self.answered = self.shortages.current().len();
+        self.answered = self.severity();
         decision
     }
 

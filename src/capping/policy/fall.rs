@@ -16,8 +16,9 @@ pub fn lead(resource: Resource) -> Duration {
         Resource::Memory => Duration::from_millis(300),
         // Pids are sampled ten times less often than memory.
         Resource::Pids => Duration::from_secs(1),
-        // A writer is known only after two walks of its files, which may be a second apart.
-        Resource::Bytes(_) | Resource::Inodes(_) => Duration::from_secs(3),
+        // A writer is known only after two walks of its files, which may be a second apart. In the
+        // simulator a longer lead prevents no more harm, and ends more drains.
+        Resource::Bytes(_) | Resource::Inodes(_) => Duration::from_secs(2),
     }
 }
 

@@ -8,19 +8,21 @@
 //! 1. Is it short, or about to be? `shortage.rs`, with `fall.rs` and `low_timer.rs`.
 //! 2. Is the shortage real? `page_cache.rs`.
 //! 3. Who caused it? `blame.rs`, with `growth.rs`.
-//! 4. Does the kill pay? `choose.rs`, with `rank.rs` and `release.rs`.
+//! 4. Does the kill pay? `choose.rs`, with `need.rs`, `release.rs` and `rank.rs`.
 //!
-//! A pod that is given a deadline becomes a *victim*, and `victim.rs` takes it from there to its
+//! `due.rs` gives a chosen pod its deadline. It is then a *victim*, and `victim.rs` takes it to its
 //! end. `engine.rs` holds the state between decisions, and `pace.rs` says when to look again.
 
 mod blame;
 mod choose;
+mod due;
 mod engine;
 mod fall;
 mod growth;
 mod judge;
 mod limit;
 mod low_timer;
+mod need;
 mod pace;
 mod page_cache;
 mod pod;

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use super::shortage::State;
 use super::{Blame, Cause, MIB, MeasuredPod, Rule, Shortage, Signal};
 
 /// Less cache than this is a pod's own program, and not worth reading again.
@@ -50,8 +51,10 @@ impl Shortage {
         }
         let spare = self.reading.reclaimable.saturating_sub(self.shortfall());
         let will_be_real = growth.per_second() * KUBELET_HANG.as_secs_f64() > spare as f64;
-        // A kubelet that hangs over cache harms nobody, but one that evicts a healthy pod does.
-        will_be_real || (rule == Rule::Protect && blame.is_on_growing_drains())
+        // A kubelet that hangs over cache harms nobody. An eviction does, and so does a new taint.
+        let saves_a_taint =
+            self.threshold.is_hard() && !matches!(self.state, State::Reclaiming { .. });
+        will_be_real || (blame.is_on_growing_drains() && (rule == Rule::Protect || saves_a_taint))
     }
 }
 

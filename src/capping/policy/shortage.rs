@@ -8,8 +8,9 @@ use super::{MIB, Reading, Readings, Resource, Rules, Signal, Threshold};
 
 /// From a kill until the kubelet has removed the pod's volumes: 4 to 6 s on the lab's node.
 pub const TEARDOWN: Duration = Duration::from_secs(6);
-/// Covers what daemons take between two samples, when the fall itself is too slow to measure.
-const LEAST_MARGIN_BYTES: u64 = 16 * MIB;
+/// Covers what daemons take between two samples, which matters beside a slow fall. A disk that is not
+/// falling has no use for it.
+const NOISE_MARGIN: u64 = 16 * MIB;
 /// The margin is at most a twentieth of capacity, so that a burst on a roomy node ends nobody.
 const CAPACITY_PER_MARGIN: u64 = 20;
 /// A threshold is near when the fall would reach it this soon, and stays near for as long again.
@@ -97,9 +98,18 @@ impl Shortage {
         let resource = self.resource();
         let teardown =
             if resource.is_disk() { TEARDOWN.as_secs_f64() * (1.0 - share) } else { 0.0 };
-        let by_fall = self.fall_per_second * (lead(resource).as_secs_f64() + teardown);
-        let least = if resource.is_sized() { LEAST_MARGIN_BYTES } else { 0 };
-        let margin = (by_fall as u64).max(least).min(self.reading.capacity / CAPACITY_PER_MARGIN);
+        let falls_in = |seconds: f64| (self.fall_per_second * seconds) as u64;
+        let by_fall = falls_in(lead(resource).as_secs_f64() + teardown);
+        let margin = match self.threshold.signal {
+            // No kubelet watches this one, so what must not be reached is the OOM killer, at 0.
+            Signal::MemAvailable => by_fall.saturating_sub(self.level()),
+            Signal::Memory | Signal::AllocatableMemory => by_fall.max(NOISE_MARGIN),
+            Signal::Bytes(_) => {
+                by_fall.max(NOISE_MARGIN.min(falls_in(KUBELET_PERIOD.as_secs_f64())))
+            }
+            Signal::Inodes(_) | Signal::Pids => by_fall,
+        };
+        let margin = margin.min(self.reading.capacity / CAPACITY_PER_MARGIN);
         Self { margin, ..self }
     }
 }
@@ -140,7 +150,8 @@ impl Watched {
 /// Every threshold's state.
 #[derive(Clone, Debug, Default)]
 pub struct Shortages {
-    falls: [Fall; Signal::ALL.len()],
+    /// Of each signal, and of that signal with all that is reclaimable given back.
+    falls: [[Fall; 2]; Signal::ALL.len()],
     falls_per_second: [f64; Signal::ALL.len()],
     watched: Vec<Watched>,
     /// Hard before soft, then memory before the rest: the order in which they are answered.
@@ -153,9 +164,14 @@ impl Shortages {
             self.watch(&rules.thresholds, now);
         }
         for signal in Signal::ALL {
-            let available = readings.get(signal).map(|reading| reading.available);
-            self.falls_per_second[signal.index()] =
-                self.falls[signal.index()].note(signal.resource(), available, now);
+            // While the kernel makes room out of page cache, the signal itself stands still.
+            let (reading, [plain, real]) = (readings.get(signal), &mut self.falls[signal.index()]);
+            let mut fall = plain.note(signal.resource(), reading.map(|it| it.available), now);
+            if signal.resource() == Resource::Memory {
+                let left = reading.map(|it| it.available.saturating_add(it.reclaimable));
+                fall = fall.max(real.note(Resource::Memory, left, now));
+            }
+            self.falls_per_second[signal.index()] = fall;
         }
         self.current.clear();
         for watched in &mut self.watched {

@@ -42,6 +42,9 @@ impl Announcer {
                     let note = explain_sparing(&spared, blamed.as_deref());
                     tracing::info!(pod = pod.path(), uid = pod.uid, note, "spared");
                 }
+                Notice::Squeezing(pod) => {
+                    tracing::info!(pod = pod.path(), uid = pod.uid, "squeezing its page cache");
+                }
                 Notice::Problem(part, problem) => self.problem(part, problem),
             }
         }

@@ -73,10 +73,7 @@ pub fn explain_sparing(spared: &Spared, blamed: Option<&Pod>) -> String {
 pub fn why_spared(reason: SpareReason, blamed: Option<&Pod>) -> String {
     let text = match reason {
         SpareReason::CauseGoesFirst => {
-            return format!(
-                "{} is the real cause, and the kubelet will evict it first",
-                name(blamed)
-            );
+            return format!("{} is the real cause, and heads the kubelet's ranking", name(blamed));
         }
         SpareReason::UsageUnknown => "the pod's usage is unknown",
         SpareReason::Awaiting => "a running pod is still being measured",

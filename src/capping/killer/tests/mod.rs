@@ -108,7 +108,7 @@ impl Node {
             self.killer.turn(&mut self.host, &mut self.mode).into_iter().filter_map(|notice| {
                 match notice {
                     Notice::Step { action, .. } => Some((action.uid, action.step)),
-                    Notice::Spared { .. } | Notice::Problem(..) => None,
+                    Notice::Spared { .. } | Notice::Squeezing(_) | Notice::Problem(..) => None,
                 }
             });
         steps.collect()

@@ -29,6 +29,16 @@ fn a_healthy_leaker_that_goes_first_spares_every_drain_and_that_is_said_once() {
 }
 
 #[test]
+fn no_drain_is_spent_on_a_healthy_pod_that_leaks_past_its_request() {
+    let mut scene = scene();
+    scene.add(healthy("bystander", 20)).priority = -10;
+    scene.add(healthy("leaker", 10));
+    scene.add_modest("drain", 900);
+    assert_eq!(scene.grow(MEMORY, &[("leaker", 5.0)], 90.0), NOTHING);
+    assert_eq!(scene.spared, [("drain".into(), SpareReason::CannotHelp)]);
+}
+
+#[test]
 fn a_drain_goes_in_a_bystanders_place_when_its_replacement_grows() {
     let mut scene = scene();
     scene.add(healthy("bystander", 20));

@@ -17,7 +17,7 @@ fn the_margin_grows_with_the_fall_between_its_bounds() {
         (Signal::AllocatableMemory, 10.0, 15..16),
         (Signal::AllocatableMemory, 200.0, 50..61),
         (Signal::AllocatableMemory, 2000.0, 100..205),
-        (DISK, 10.0, 28..31),
+        (DISK, 20.0, 37..41),
     ] {
         let mut scene = scene(signal, true);
         assert_eq!(capped(scene.grow(signal, &[("drain", rate)], 90.0)), "drain protect");
@@ -43,6 +43,22 @@ fn a_steady_node_just_above_its_margin_ends_nobody() {
 }
 
 #[test]
+fn the_agents_own_threshold_has_a_margin_only_against_the_oom_killer() {
+    for (rate, available) in [(200.0, 390..400), (1800.0, 450..541)] {
+        let mut scene = scene(Signal::MemAvailable, true);
+        assert_eq!(
+            capped(scene.set(Signal::MemAvailable, 3000).grow(
+                Signal::MemAvailable,
+                &[("drain", rate)],
+                90.0
+            )),
+            "drain protect"
+        );
+        assert!(available.contains(&scene.available(Signal::MemAvailable)), "at {rate} MiB/s");
+    }
+}
+
+#[test]
 fn one_jump_on_disk_is_no_trend() {
     let mut scene = scene(DISK, true);
     scene.grow(DISK, &[], 10.0);
@@ -61,5 +77,5 @@ fn the_reclaim_wait_applies_unless_drains_are_writing() {
 fn other_writers_widen_the_margin_by_the_kubelets_teardown() {
     let mut scene = scene(DISK, true);
     assert_eq!(capped(scene.grow(DISK, &[("drain", 6.0), ("daemon", 4.0)], 90.0)), "drain protect");
-    assert!((51..55).contains(&(scene.available(DISK) - 400)), "{}", scene.available(DISK));
+    assert!((35..45).contains(&(scene.available(DISK) - 400)), "{}", scene.available(DISK));
 }

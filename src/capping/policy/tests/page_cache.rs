@@ -38,13 +38,34 @@ fn a_dry_run_squeezes_nothing() {
 }
 
 #[test]
-fn cache_does_not_shield_a_drain_that_would_cost_a_bystander() {
-    for (request, expected) in [(CAPACITY, "drain protect"), (0, "")] {
-        let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 100, 0)]));
+fn cache_shields_a_growing_drain_only_where_the_kubelet_already_hangs_on_it() {
+    for (level, request, expected) in [
+        (100, CAPACITY, "drain protect"),
+        (100, 0, "drain unblock"),
+        (310, CAPACITY, "drain protect"),
+        (310, 0, ""),
+    ] {
+        let mut scene = cached_by("reader", rules(&[threshold(MEMORY, level, 0)]));
         scene.pod("drain").memory_request = request;
-        // With no request the kubelet hangs on the drain, which harms nobody while cache is left.
-        assert_eq!(capped(scene.grow(MEMORY, &[("drain", 5.0)], 50.0)), expected);
+        assert_eq!(scene.run(20.0), NOTHING);
+        assert_eq!(
+            capped(scene.grow(MEMORY, &[("drain", 5.0)], 50.0)),
+            expected,
+            "{level} {request}"
+        );
     }
+}
+
+#[test]
+fn a_fall_that_cache_hides_from_the_signal_still_widens_the_margin() {
+    let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 290, 0)]));
+    scene.pod("drain").memory_request = 0;
+    for cache in (0..900).rev().step_by(20).take(20) {
+        let reading = Reading { reclaimable: cache * MI, ..Reading::new(300 * MI, CAPACITY) };
+        scene.readings.set(MEMORY, Some(reading));
+        scene.run(0.05);
+    }
+    assert_eq!(scene.policy.shortages()[0].margin / MI, 120);
 }
 
 #[test]
