@@ -11,7 +11,7 @@ use prometheus_client::metrics::counter::Counter;
 use tokio::sync::watch;
 
 use crate::cluster::{ApiError, Backoff, Cluster, Event, Events, Node, Pod, Severity, Subject};
-use crate::cluster::{Deleted, Pods, Seen};
+use crate::cluster::{Deleted, Pods, Seen, WatchState};
 use crate::observe::Metrics;
 use timers::{MARGIN, Timers};
 
@@ -102,7 +102,7 @@ impl Backstop {
 
     /// A pod that cannot be deleted does not hold up the others.
     async fn delete_overdue(&mut self, now: Instant) -> Result<(), String> {
-        if self.cluster.health().report().warnings.contains_key(&Pod::COLLECTION.warning()) {
+        if *self.cluster.watches().borrow().of(Pod::COLLECTION) != WatchState::Live {
             return Err("deleting nothing while the pods cannot be watched".into());
         }
         let overdue: Vec<_> = (self.pods.borrow().iter().flat_map(Pods::values))

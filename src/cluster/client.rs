@@ -10,10 +10,11 @@ use kube::client::Body;
 use kube::{Client, Config};
 use prometheus_client::metrics::{counter::Counter, family::Family};
 use serde::de::DeserializeOwned;
+use tokio::sync::watch;
 
 use super::clock::ServerClock;
 use super::error::with_sources;
-use super::{ApiError, ConnectError, transport};
+use super::{ApiError, ConnectError, Watches, transport};
 use crate::observe::{Health, Labels, Metrics};
 
 /// For an answer's head, and again for its body.
@@ -37,6 +38,7 @@ struct Shared {
     health: Health,
     errors: Family<Labels<2>, Counter>,
     learnt: Mutex<Learnt>,
+    watches: watch::Sender<Watches>,
 }
 
 /// What the headers of earlier answers said.
@@ -70,6 +72,7 @@ impl Cluster {
             health: health.clone(),
             errors: metrics.register("api_errors", help, Family::default()),
             learnt: Mutex::default(),
+            watches: watch::Sender::default(),
         })))
     }
 
@@ -83,6 +86,15 @@ impl Cluster {
 
     pub fn health(&self) -> &Health {
         &self.0.health
+    }
+
+    /// Wakes when a watch breaks or comes back.
+    pub fn watches(&self) -> watch::Receiver<Watches> {
+        self.0.watches.subscribe()
+    }
+
+    pub(super) fn watches_sender(&self) -> &watch::Sender<Watches> {
+        &self.0.watches
     }
 
     /// `None` until the server has answered once.

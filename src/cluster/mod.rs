@@ -29,4 +29,4 @@ pub use list::Freshness;
 pub use node::{Node, Taint};
 pub use pod::{Deletion, Pod};
 pub use pods::Pods;
-pub use watch::{Change, Collection, Seen};
+pub use watch::{Change, Collection, Seen, WatchState, Watches};

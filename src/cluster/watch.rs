@@ -3,6 +3,7 @@
 //! kube's watcher is not used because it hides what the agent must report: it reconnects in
 //! silence, and without a pause, when a watch is cut or stalls, and never says that one is back.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
@@ -16,6 +17,7 @@ use super::{ApiError, Backoff, Cluster, Freshness};
 
 /// The server ends each watch after this long, which is how a dead connection is noticed.
 const WATCH_SECONDS: u32 = 60;
+/// A live connection delivers that end within moments.
 const STALLED_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
 /// Only a watch that lasted this long resets the backoff: a list that works proves too little.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
@@ -65,12 +67,27 @@ impl<T> From<Change<T>> for Seen<T> {
     }
 }
 
-impl Collection {
-    /// The name of the warning that stands while this watch is broken.
-    pub fn warning(&self) -> String {
-        format!("watch {}", self.resource)
-    }
+/// Whether what a watch has reported can be taken as current.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum WatchState {
+    #[default]
+    NotStarted,
+    Live,
+    /// With the cause. The objects may have changed since.
+    Broken(String),
+}
 
+/// The state of each of the agent's watches.
+#[derive(Clone, Debug, Default)]
+pub struct Watches(BTreeMap<&'static str, WatchState>);
+
+impl Watches {
+    pub fn of(&self, collection: Collection) -> &WatchState {
+        self.0.get(collection.resource).unwrap_or(&WatchState::NotStarted)
+    }
+}
+
+impl Collection {
     pub(super) fn request(&self) -> Request {
         Request::new(format!("{}/{}", self.api, self.resource))
     }
@@ -106,7 +123,7 @@ impl Cluster {
         mut report: impl FnMut(Change<T>),
     ) {
         let Collection { resource, .. } = collection;
-        let warn = |text: String| self.health().warn(&collection.warning(), text);
+        let warn = |text: String| self.set_state(collection, WatchState::Broken(text));
         let mut backoff = Backoff::for_failures();
         // Empty when a list is needed.
         let mut version = String::new();
@@ -148,6 +165,18 @@ impl Cluster {
         }
     }
 
+    /// The warning is for people. Code goes by the state.
+    fn set_state(&self, collection: Collection, state: WatchState) {
+        let warning = format!("watch {}", collection.resource);
+        match &state {
+            WatchState::Broken(cause) => self.health().warn(&warning, cause),
+            WatchState::NotStarted | WatchState::Live => self.health().clear(&warning),
+        }
+        self.watches_sender().send_if_modified(|watches| {
+            watches.0.insert(collection.resource, state.clone()) != Some(state)
+        });
+    }
+
     /// One watch request, to its end. Leaves in `version` where to go on from.
     async fn follow<T: DeserializeOwned>(
         &self,
@@ -159,7 +188,7 @@ impl Cluster {
             WatchParams::default().fields(&collection.selector(self)).timeout(WATCH_SECONDS);
         let mut body =
             self.open(collection.request().watch(&params, version), TIMEOUT).await?.into_body();
-        self.health().clear(&collection.warning());
+        self.set_state(collection, WatchState::Live);
         let deadline = tokio::time::Instant::now() + STALLED_AFTER;
         let stalled = |_| ApiError::unanswered("the watch stalled");
         let mut line = Vec::new();

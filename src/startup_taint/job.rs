@@ -11,7 +11,7 @@ use super::planner::{Plan, Planner};
 use super::reporter::Reporter;
 use super::status::Status;
 use super::writer::Writer;
-use crate::cluster::{Cluster, CsiNode, Events, Node, Pod, Pods, Seen};
+use crate::cluster::{Cluster, CsiNode, Events, Node, Pod, Pods, Seen, WatchState, Watches};
 use crate::observe::{Metrics, Report};
 
 /// Keeps the time held current in the status and the metrics. It costs no request.
@@ -23,6 +23,7 @@ pub struct Job {
     writer: Writer,
     reporter: Reporter,
     health: watch::Receiver<Report>,
+    watches: watch::Receiver<Watches>,
     node: watch::Receiver<Seen<Node>>,
     csi_node: watch::Receiver<Seen<CsiNode>>,
     pods: watch::Receiver<Option<Pods>>,
@@ -43,6 +44,7 @@ impl Job {
             writer: Writer::new(cluster.clone()),
             reporter: Reporter::new(cluster.health(), events, metrics),
             health: cluster.health().subscribe(),
+            watches: cluster.watches(),
             node,
             csi_node: match flags.needs_csi_node() {
                 true => cluster.watch_csi_node(),
@@ -83,6 +85,7 @@ impl Job {
                 Ok(()) = self.csi_node.changed() => {}
                 Ok(()) = self.pods.changed(), if self.flags.needs_pods() => {}
                 Ok(()) = self.health.changed() => {}
+                Ok(()) = self.watches.changed() => {}
                 () = tokio::time::sleep_until(wake.unwrap_or(now).into()), if wake.is_some() => {}
                 else => return,
             }
@@ -91,6 +94,7 @@ impl Job {
 
     fn plan(&mut self, now: Instant) -> Plan {
         let health = self.health.borrow_and_update().clone();
+        let watches = self.watches.borrow_and_update().clone();
         let (flags, node) = (&self.flags, self.writer.node());
         let (plan, status) = match node {
             None => (Plan::default(), Status::without_node(flags)),
@@ -98,7 +102,8 @@ impl Job {
                 let (csi_node, pods) =
                     (self.csi_node.borrow_and_update(), self.pods.borrow_and_update());
                 let facts = Facts { node, csi_node: &csi_node, pods: pods.as_ref() };
-                let gates: Vec<_> = flags.gates.iter().map(|g| judge(g, &facts, &health)).collect();
+                let gates: Vec<_> =
+                    flags.gates.iter().map(|g| judge(g, &facts, &watches)).collect();
                 let plan = self.planner.plan(flags, node, health.is_ready(), &gates, now);
                 let status =
                     Status::new(flags, node, &gates, &plan, &health, self.reporter.failure());
@@ -112,14 +117,14 @@ impl Job {
 }
 
 /// A gate that looks shut through a broken watch may have opened since.
-fn judge(gate: &Gate, facts: &Facts, health: &Report) -> GateState {
+fn judge(gate: &Gate, facts: &Facts, watches: &Watches) -> GateState {
     let source = match gate {
         Gate::CsiDriver { .. } => CsiNode::COLLECTION,
         Gate::DaemonSet { .. } => Pod::COLLECTION,
         Gate::Condition { .. } | Gate::NoTaint { .. } => Node::COLLECTION,
     };
-    match (gate.state(facts), health.warnings.get(&source.warning())) {
-        (GateState::Shut(_) | GateState::Unknown(_), Some(cause)) => {
+    match (gate.state(facts), watches.of(source)) {
+        (GateState::Shut(_) | GateState::Unknown(_), WatchState::Broken(cause)) => {
             GateState::Unknown(cause.clone())
         }
         (state, _) => state,
