@@ -37,7 +37,9 @@ impl Command {
     pub fn from_process() -> Self {
         let words: Vec<_> = std::env::args_os().collect();
         Self::from_words(&words).unwrap_or_else(|error| {
-            environment::blame_variable(error, &Cli::command(), &words).exit()
+            let mut command = Cli::command();
+            command.build();
+            environment::blame_variable(error, &command, &words).exit()
         })
     }
 

@@ -41,7 +41,8 @@ pub fn decode(bytes: &[u8]) -> Result<Document, DocumentError> {
     if bytes.len() > MAX_BYTES {
         return Err(DocumentError::TooLarge);
     }
-    let text = to_text(bytes);
+    // Every value that matters is checked later, so a byte that is no UTF-8 does no harm.
+    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // The kubelet, too, tells the two apart by the first character and not by the file's name.
     let documents = if text.trim_start().starts_with('{') { json(&text)? } else { yaml(&text)? };
     // kubeadm's own file holds the kubelet's configuration among other documents.
@@ -55,31 +56,12 @@ pub fn decode(bytes: &[u8]) -> Result<Document, DocumentError> {
     Err(first_refusal.unwrap_or(DocumentError::Empty))
 }
 
-fn to_text(bytes: &[u8]) -> String {
-    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        String::from_utf16_lossy(&units)
-    };
-    match bytes {
-        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-        // Every value that matters is checked later, so a Latin-1 comment does no harm.
-        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8_lossy(rest).into_owned(),
-    }
-}
-
 fn json(text: &str) -> Result<Vec<Value>, DocumentError> {
     match serde_json::from_str(text) {
         Ok(value) if depth(&value) > MAX_DEPTH => Err(DocumentError::TooDeep),
         Ok(value) => Ok(vec![value]),
-        Err(error) if is_recursion(&error) => Err(DocumentError::TooDeep),
         Err(error) => Err(DocumentError::Json(error)),
     }
-}
-
-/// Neither parser has a public error kind for this.
-fn is_recursion(error: &impl ToString) -> bool {
-    error.to_string().starts_with("recursion limit")
 }
 
 fn depth(value: &Value) -> usize {
@@ -109,8 +91,6 @@ fn yaml(text: &str) -> Result<Vec<Value>, DocumentError> {
             breach: serde_saphyr::budget::BudgetBreach::Depth { .. },
             ..
         } => DocumentError::TooDeep,
-        // The scanner reads ahead of the budget, and has a higher limit of its own.
-        error if is_recursion(&error) => DocumentError::TooDeep,
         error => DocumentError::Yaml(format!("{error}{}", likely_cause(text))),
     })
 }

@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use procfs::FromRead;
+use procfs::process::Status;
+
 use super::Error;
 use super::config::{Config, Origin};
 use super::syntax::{Table, parse_seconds};
@@ -32,7 +35,7 @@ impl Kubelet {
         };
         // Any process can take the name, and its flags would decide when pods are killed.
         if read("comm")?.trim_end() != "kubelet"
-            || !is_root_on_host(&read("status")?)
+            || !is_root_on_host(&Status::from_read(read("status")?.as_bytes()).ok()?)
             || is_in_a_pod(&read("cgroup")?)
         {
             return None;
@@ -100,10 +103,9 @@ fn parse_flags(cmdline: &str) -> Vec<(String, String)> {
 }
 
 /// A process in a PID namespace of its own has more than one id under `NSpid`.
-fn is_root_on_host(status: &str) -> bool {
-    let ids = |name| status.lines().find_map(|line| line.strip_prefix(name));
-    ids("Uid:").is_some_and(|uids| uids.split_whitespace().all(|uid| uid == "0"))
-        && ids("NSpid:").is_none_or(|pids| pids.split_whitespace().count() == 1)
+fn is_root_on_host(status: &Status) -> bool {
+    [status.ruid, status.euid, status.suid, status.fuid] == [0; 4]
+        && status.nspid.as_ref().is_none_or(|pids| pids.len() == 1)
 }
 
 /// Catches `hostPID` pods. Seen from the agent's cgroup namespace a path may have lost its

@@ -53,7 +53,7 @@ impl Host {
         let name = words[0].rsplit('/').next().unwrap();
         self.write(&format!("/proc/{pid}/comm"), format!("{name}\n"));
         self.write(&format!("/proc/{pid}/cmdline"), words.join("\0") + "\0");
-        self.write(&format!("/proc/{pid}/status"), format!("Uid:\t0\t0\t0\t0\nNSpid:\t{pid}\n"));
+        self.write(&format!("/proc/{pid}/status"), process_status("0\t0\t0\t0", &pid.to_string()));
         self.write(&format!("/proc/{pid}/cgroup"), "0::/../../../system.slice/kubelet.service\n");
     }
 
@@ -124,4 +124,12 @@ pub fn assert_names(message: &str, parts: &[&str]) {
     for part in parts {
         assert!(message.contains(part), "{part:?} is not in {message:?}");
     }
+}
+
+/// A whole `/proc/PID/status`: this process's own, with other ids.
+pub fn process_status(uids: &str, pids: &str) -> String {
+    let own = std::fs::read_to_string("/proc/self/status").unwrap();
+    let others =
+        own.lines().filter(|line| !line.starts_with("Uid:") && !line.starts_with("NSpid:"));
+    format!("Uid:\t{uids}\nNSpid:\t{pids}\n{}", Vec::from_iter(others).join("\n"))
 }

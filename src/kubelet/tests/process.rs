@@ -1,4 +1,4 @@
-use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, find, summary};
+use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, find, process_status, summary};
 use crate::eviction::Signal;
 use crate::kubelet::Source;
 
@@ -9,9 +9,9 @@ fn a_process_that_only_has_the_kubelets_name_gives_no_settings() {
     let uid = "0b5c2f0e-6f0a-4c57-9d0e-3f6f1d2a7b11";
     let slice = format!("kubepods-burstable-pod{}.slice", uid.replace('-', "_"));
     for (file, content) in [
-        ("status", "Uid:\t1000\t1000\t1000\t1000\nNSpid:\t700\n".into()),
-        ("status", "Uid:\t1000\t0\t0\t0\nNSpid:\t700\n".into()),
-        ("status", "Uid:\t0\t0\t0\t0\nNSpid:\t700\t1\n".into()),
+        ("status", process_status("1000\t1000\t1000\t1000", "700")),
+        ("status", process_status("1000\t0\t0\t0", "700")),
+        ("status", process_status("0\t0\t0\t0", "700\t1")),
         ("status", String::new()),
         ("cgroup", format!("0::/kubepods.slice/{slice}/cri-containerd-1f.scope\n")),
         ("cgroup", format!("0::/../../pod{uid}/1f\n")),

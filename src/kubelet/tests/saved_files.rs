@@ -123,9 +123,8 @@ fn the_nesting_limit_is_exact() {
     let json = |depth| JSON.replacen('{', &format!("{{\"deep\": {},", lists(depth)), 1);
     for nested in [&yaml as &dyn Fn(usize) -> String, &json] {
         assert_eq!(summary(&host_with(nested(MAX_DEPTH)).settings(FLAG)), EXPECTED);
-        for depth in [MAX_DEPTH + 1, 100_000] {
-            assert_names(&host_with(nested(depth)).error(FLAG), &["more than 32 levels"]);
-        }
+        assert_names(&host_with(nested(MAX_DEPTH + 1)).error(FLAG), &["more than 32 levels"]);
+        assert_names(&host_with(nested(100_000)).error(FLAG), &["/etc/mine", "recursion limit"]);
     }
 }
 

@@ -52,7 +52,7 @@ impl Node {
         };
         for (path, content) in [
             (format!("proc/{NO_SUCH_PID}/comm"), "kubelet\n"),
-            (format!("proc/{NO_SUCH_PID}/status"), "Uid:\t0\t0\t0\t0\n"),
+            (format!("proc/{NO_SUCH_PID}/status"), &fs::read_to_string("/proc/self/status")?),
             (format!("proc/{NO_SUCH_PID}/cgroup"), "0::/system.slice/kubelet.service\n"),
             (format!("proc/{NO_SUCH_PID}/cmdline"), "kubelet\0--config=/etc/kubelet.yaml\0"),
             (format!("proc/{NO_SUCH_PID}/mountinfo"), ""),
