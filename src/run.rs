@@ -41,12 +41,12 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
 
     let events = Events::new(&cluster);
     let node = cluster.watch_node();
-    let NodeArgs { capping, exclusions, .. } = args.node;
-    let dry_run = capping.dry_run;
-    let pressure = loader
+    let NodeArgs { capping: flags, exclusions, .. } = args.node;
+    let dry_run = flags.dry_run;
+    let capping = loader
         .map(|it| {
-            capping::Job::start(
-                capping,
+            capping::CappingJob::start(
+                flags,
                 it,
                 exclusions.clone(),
                 &cluster,
@@ -56,11 +56,11 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
             )
         })
         .transpose()?;
-    if pressure.is_none() {
+    if capping.is_none() {
         require_node(&health, node.clone());
     }
-    let pods = match &pressure {
-        Some(pressure) => pressure.pods.clone(),
+    let pods = match &capping {
+        Some(capping) => capping.pods.clone(),
         None if args.taint.needs_pods() || args.backstop.taint_eviction_backstop => {
             cluster.watch_pods(exclusions, drop)
         }
@@ -75,7 +75,7 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     health.started();
 
     let dropped_lines = log.dropped_lines();
-    let pages = AgentPages { cluster, metrics, dropped_lines, pressure, taint };
+    let pages = AgentPages { cluster, metrics, dropped_lines, capping, taint };
     tokio::select! {
         () = server.serve(health, pages) => {}
         _ = terminate.recv() => {}
@@ -101,21 +101,21 @@ struct AgentPages {
     cluster: Cluster,
     metrics: Metrics,
     dropped_lines: ErrorCounter,
-    pressure: Option<capping::Job>,
+    capping: Option<capping::CappingJob>,
     taint: watch::Receiver<startup_taint::Status>,
 }
 
 impl Pages for AgentPages {
     async fn metrics(&self) -> String {
-        if let Some(pressure) = &self.pressure {
-            pressure.refresh_gauges().await;
+        if let Some(capping) = &self.capping {
+            capping.refresh_gauges().await;
         }
         self.metrics.render(self.cluster.health().is_ready(), self.dropped_lines.dropped_lines())
     }
 
     async fn status(&self) -> Result<String, String> {
-        let mut report = match &self.pressure {
-            Some(pressure) => Report::of(&pressure.look(true).await?),
+        let mut report = match &self.capping {
+            Some(capping) => Report::of(&capping.look(true).await?),
             None => Report::default(),
         };
         report.source = "agent".into();

@@ -1,4 +1,9 @@
-//! `--taint-eviction-backstop`: deletes the pods that the taint-eviction controller has missed.
+//! The third job, off by default, and the only code that deletes a running pod.
+//!
+//! The taint-eviction controller sometimes misses a pod. `timers.rs`, which is pure, works out when
+//! it should have deleted each one, and adds a head start. This file deletes a pod whose time is up,
+//! gracefully and by UID, and only while the pod watch is live and a fresh read of the Node still
+//! shows the taint. It sends no signal.
 
 mod flags;
 mod timers;

@@ -34,12 +34,12 @@ impl Timers {
         // With no taint in common, the Node may have been free of them in between, unseen.
         let unbroken = node_uid == self.node_uid && taints.iter().any(|t| self.taints.contains(t));
         let due = pods.filter_map(|(uid, tolerations)| {
-            let scheduled = self.due.get(uid).copied().filter(|_| unbroken);
-            let due = match verdict(&taints, tolerations) {
-                Verdict::Stay => return None,
-                Verdict::Go => scheduled.map_or(now + MARGIN, |due| due.min(now + MARGIN)),
+            let scheduled = if unbroken { self.due.get(uid).copied() } else { None };
+            let due = match tolerance(&taints, tolerations) {
+                Tolerance::Stay => return None,
+                Tolerance::Go => scheduled.map_or(now + MARGIN, |due| due.min(now + MARGIN)),
                 // The controller keeps a schedule once made, whatever changes in the period.
-                Verdict::GoAfter(period) => scheduled.unwrap_or(now + period + MARGIN),
+                Tolerance::GoAfter(period) => scheduled.unwrap_or(now + period + MARGIN),
             };
             Some((uid.to_owned(), due))
         });
@@ -61,21 +61,21 @@ impl Timers {
 }
 
 #[derive(Debug, PartialEq)]
-enum Verdict {
+enum Tolerance {
     Stay,
     Go,
     GoAfter(Duration),
 }
 
 /// For each taint only the first toleration that matches counts, and the shortest of those wins.
-fn verdict(taints: &[Taint], tolerations: &[Toleration]) -> Verdict {
+fn tolerance(taints: &[Taint], tolerations: &[Toleration]) -> Tolerance {
     let used = taints.iter().map(|taint| tolerations.iter().find(|t| tolerates(t, taint)));
-    let Some(used) = used.collect::<Option<Vec<_>>>() else { return Verdict::Go };
+    let Some(used) = used.collect::<Option<Vec<_>>>() else { return Tolerance::Go };
     match used.iter().filter_map(|toleration| toleration.toleration_seconds).min() {
         Some(seconds @ ..=MAX_SECONDS) => {
-            Verdict::GoAfter(Duration::from_secs(seconds.try_into().unwrap_or(0)))
+            Tolerance::GoAfter(Duration::from_secs(seconds.try_into().unwrap_or(0)))
         }
-        _ => Verdict::Stay,
+        _ => Tolerance::Stay,
     }
 }
 
@@ -121,27 +121,27 @@ mod tests {
 
     #[test]
     fn follows_the_controllers_toleration_rules() {
-        let after = |seconds| Verdict::GoAfter(Duration::from_secs(seconds));
+        let after = |seconds| Tolerance::GoAfter(Duration::from_secs(seconds));
         let all = json!({"operator": "Exists"});
         for (keys, list, expected) in [
-            (&[][..], json!([]), Verdict::Stay),
-            (&["a"], json!([]), Verdict::Go),
-            (&["a"], json!([all]), Verdict::Stay),
-            (&["a"], json!([{"key": "a", "value": "5"}]), Verdict::Stay),
-            (&["a"], json!([{"key": "a"}]), Verdict::Go),
-            (&["a"], json!([{"operator": "Exists", "effect": "NoSchedule"}]), Verdict::Go),
-            (&["a"], json!([{"key": "a", "operator": "Gt", "value": "4"}]), Verdict::Stay),
-            (&["a"], json!([{"key": "a", "operator": "Lt", "value": "5"}]), Verdict::Go),
-            (&["a"], json!([all, exists("a", 9)]), Verdict::Stay),
+            (&[][..], json!([]), Tolerance::Stay),
+            (&["a"], json!([]), Tolerance::Go),
+            (&["a"], json!([all]), Tolerance::Stay),
+            (&["a"], json!([{"key": "a", "value": "5"}]), Tolerance::Stay),
+            (&["a"], json!([{"key": "a"}]), Tolerance::Go),
+            (&["a"], json!([{"operator": "Exists", "effect": "NoSchedule"}]), Tolerance::Go),
+            (&["a"], json!([{"key": "a", "operator": "Gt", "value": "4"}]), Tolerance::Stay),
+            (&["a"], json!([{"key": "a", "operator": "Lt", "value": "5"}]), Tolerance::Go),
+            (&["a"], json!([all, exists("a", 9)]), Tolerance::Stay),
             (&["a"], json!([exists("a", 9), all, exists("a", 1)]), after(9)),
             (&["a"], json!([exists("a", -1)]), after(0)),
-            (&["a"], json!([exists("a", i64::MAX)]), Verdict::Stay),
-            (&["a", "b"], json!([exists("a", 9)]), Verdict::Go),
+            (&["a"], json!([exists("a", i64::MAX)]), Tolerance::Stay),
+            (&["a", "b"], json!([exists("a", 9)]), Tolerance::Go),
             (&["a", "b"], json!([exists("a", 9), exists("b", 4)]), after(4)),
             (&["a", "b"], json!([exists("b", 9), all]), after(9)),
         ] {
             assert_eq!(
-                verdict(&node("n", keys).taints, &tolerations(list.clone())),
+                tolerance(&node("n", keys).taints, &tolerations(list.clone())),
                 expected,
                 "{list}"
             );

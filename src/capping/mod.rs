@@ -26,19 +26,19 @@ use report::{Announcer, Gauges};
 
 pub use flags::Flags;
 
-/// How long a page waits for the killer.
+/// How long a page waits for the killer: half of a Prometheus scrape's default timeout.
 const LOOK_TIMEOUT: Duration = Duration::from_secs(5);
 /// Anyone may scrape, so scrapes get no more of the killer's time than one look in this long.
 const SCRAPE_SPACING: Duration = Duration::from_secs(1);
 
-pub struct Job {
+pub struct CappingJob {
     pub pods: watch::Receiver<Option<Pods>>,
     killer: mpsc::Sender<Input>,
     gauges: Gauges,
     last_scrape: Mutex<Option<Instant>>,
 }
 
-impl Job {
+impl CappingJob {
     pub fn start(
         flags: Flags,
         loader: Loader,

@@ -11,6 +11,7 @@ use crate::cluster::{Cluster, Node, Seen};
 use crate::kubelet::{KubeletVersion, Loader, Settings};
 use crate::observe::Health;
 
+/// A kubelet's settings change only when it restarts, which is rare.
 const PERIOD: Duration = Duration::from_secs(60);
 /// How long the first reload waits for the Node, which has the kubelet's address.
 const NODE_WAIT: Duration = Duration::from_secs(5);

@@ -1,4 +1,7 @@
-//! The command line.
+//! The command line: words and `GRACECAP_*` variables in, one [`Command`] out.
+//!
+//! Each job declares its own flags, and `flags.rs` at the top of the crate gathers them. This folder
+//! only parses them, so nothing but the entry point imports it.
 
 mod environment;
 #[cfg(test)]

@@ -153,7 +153,9 @@ impl Cluster {
         let (now, mut learnt) = (Instant::now(), self.learnt());
         let header = |name| response.headers().get(name);
         // An error page may come from a gateway, with a clock of its own.
-        if let Some(date) = header(header::DATE).filter(|_| response.status().is_success()) {
+        if response.status().is_success()
+            && let Some(date) = header(header::DATE)
+        {
             learnt.clock = ServerClock::from_header(date.as_bytes(), now).or(learnt.clock);
         }
         let seconds =

@@ -1,4 +1,8 @@
 //! Everything that talks to the API server. Knows nothing of the host.
+//!
+//! One [`Cluster`] is shared by every job. Objects arrive by list and watch (`watch.rs`), and are cut
+//! down at once to the few fields that are used. The agent writes in three places only: `delete.rs`
+//! deletes a pod, `events.rs` creates an Event, and `node.rs` patches the Node.
 
 mod access;
 mod backoff;

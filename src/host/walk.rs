@@ -62,7 +62,9 @@ fn count(path: &Path) -> io::Result<Tally> {
         let names = if child.is_some() { 1.0 } else { f64::from(stat.stx_nlink.max(1)) };
         bytes += stat.stx_blocks as f64 * 512.0 / names;
         inodes += 1.0 / names;
-        if let Some(child) = child.filter(|_| depth < MAX_DEPTH) {
+        if depth < MAX_DEPTH
+            && let Some(child) = child
+        {
             stack.push(level(child, &stat)?);
             if let Some(far) = depth.checked_sub(OPEN_LEVELS) {
                 stack[far].dir = None;

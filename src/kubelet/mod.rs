@@ -1,4 +1,5 @@
-//! The eviction settings in force, from the agent's flags and the kubelet's own configuration.
+//! The node's kubelet: its eviction settings with the agent's flags laid over them, and what differs
+//! by its version.
 //!
 //! Each source becomes a [`config::Config`], whose values are still text. Only the merged result
 //! is checked, as in the kubelet, where a later layer may replace a wrong value.

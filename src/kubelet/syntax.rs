@@ -113,8 +113,8 @@ pub fn parse_seconds(text: &str) -> Result<i32, String> {
         [b'0', ..] => (8, unsigned),
         _ => (10, unsigned),
     };
-    i32::from_str_radix(&format!("{sign}{digits}"), radix)
-        .ok()
-        .filter(|_| !digits.starts_with(['+', '-']))
-        .ok_or_else(|| "not a whole number of seconds; write it like 30, with no unit".into())
+    match i32::from_str_radix(&format!("{sign}{digits}"), radix) {
+        Ok(seconds) if !digits.starts_with(['+', '-']) => Ok(seconds),
+        _ => Err("not a whole number of seconds; write it like 30, with no unit".into()),
+    }
 }

@@ -21,7 +21,7 @@ const START_UP: &str = "start-up";
 pub struct Health(Arc<Shared>);
 
 struct Shared {
-    report: watch::Sender<Report>,
+    report: watch::Sender<HealthReport>,
     created: Instant,
     /// Milliseconds after `created`. `u64::MAX` until the first beat.
     last_beat: AtomicU64,
@@ -29,14 +29,14 @@ struct Shared {
 
 /// What keeps the agent from being ready, and what else is wrong: each a name and a reason.
 #[derive(Clone, Debug, Default)]
-pub struct Report {
+pub struct HealthReport {
     pub unmet: BTreeMap<String, String>,
     pub warnings: BTreeMap<String, String>,
 }
 
 impl Health {
     pub fn new() -> Self {
-        let mut report = Report::default();
+        let mut report = HealthReport::default();
         report.unmet.insert(START_UP.into(), "the jobs have not been started".into());
         Self(Arc::new(Shared {
             report: watch::Sender::new(report),
@@ -83,12 +83,12 @@ impl Health {
         self.0.report.borrow().is_ready()
     }
 
-    pub fn report(&self) -> Report {
+    pub fn report(&self) -> HealthReport {
         self.0.report.borrow().clone()
     }
 
     /// Wakes on each change of a condition or a warning.
-    pub fn subscribe(&self) -> watch::Receiver<Report> {
+    pub fn subscribe(&self) -> watch::Receiver<HealthReport> {
         self.0.report.subscribe()
     }
 
@@ -110,14 +110,14 @@ fn set(map: &mut BTreeMap<String, String>, name: &str, text: &str) -> bool {
     map.insert(name.to_owned(), text.to_owned()).is_none_or(|old| old != text)
 }
 
-impl Report {
+impl HealthReport {
     pub fn is_ready(&self) -> bool {
         self.unmet.is_empty()
     }
 }
 
 /// The body of `/readyz`.
-impl fmt::Display for Report {
+impl fmt::Display for HealthReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", if self.is_ready() { "ready" } else { "not ready" })?;
         for (name, reason) in &self.unmet {

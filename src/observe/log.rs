@@ -13,6 +13,7 @@ use tracing_subscriber::prelude::*;
 
 /// Lines beyond this many are dropped and counted while nobody reads the pipe.
 const QUEUED_LINES: usize = 512;
+/// An exit waits this long for a pipe that nobody reads, well within the pod's own grace period.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

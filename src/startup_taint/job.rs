@@ -12,17 +12,17 @@ use super::reporter::Reporter;
 use super::status::Status;
 use super::writer::Writer;
 use crate::cluster::{Cluster, CsiNode, Events, Node, Pod, Pods, Seen, WatchState, Watches};
-use crate::observe::{Metrics, Report};
+use crate::observe::{HealthReport, Metrics};
 
 /// Keeps the time held current in the status and the metrics. It costs no request.
 const TICK_WHILE_HELD: Duration = Duration::from_secs(1);
 
-pub struct Job {
+pub struct TaintJob {
     flags: Flags,
     planner: Planner,
     writer: Writer,
     reporter: Reporter,
-    health: watch::Receiver<Report>,
+    health: watch::Receiver<HealthReport>,
     watches: watch::Receiver<Watches>,
     node: watch::Receiver<Seen<Node>>,
     csi_node: watch::Receiver<Seen<CsiNode>>,
@@ -30,7 +30,7 @@ pub struct Job {
     status: watch::Sender<Status>,
 }
 
-impl Job {
+impl TaintJob {
     pub fn start(
         flags: Flags,
         cluster: &Cluster,

@@ -1,4 +1,9 @@
-//! The startup taint, removed whenever the agent is ready and its gates are open.
+//! The second job: the startup taint, removed whenever the agent is ready and its gates are open.
+//!
+//! On each change to the Node, the pods or the agent's readiness, `job.rs` has the gates judged and
+//! asks the pure `planner/` what the Node's taints should be. `writer.rs` sends that as a JSON patch
+//! which tests the resourceVersion, and tries again for as long as it is wanted. `reporter.rs` tells
+//! the log, the metrics and Events. Only taints that `--taint` names are ever written.
 
 mod flags;
 mod gate;
@@ -15,15 +20,15 @@ use std::time::Instant;
 use tokio::sync::watch;
 
 use crate::cluster::{ApiError, Change, Cluster, CsiNode, Events, Freshness, Node, Pods, Seen};
-use crate::observe::{Metrics, Report};
+use crate::observe::{HealthReport, Metrics};
 use gate::Facts;
-use job::Job;
+use job::TaintJob;
 use planner::{Blocker, Planner};
 
 pub use flags::Flags;
 pub use status::Status;
 
-/// The watches that the taint job shares with the pressure job.
+/// The watches that the taint job shares with the capping job.
 pub struct Sources {
     pub node: watch::Receiver<Seen<Node>>,
     /// Need not be running unless [`Flags::needs_pods`].
@@ -47,7 +52,7 @@ pub async fn look(
     let gates: Vec<_> = flags.gates.iter().map(|gate| gate.state(&facts)).collect();
     let mut plan = Planner::default().plan(flags, node, true, &gates, Instant::now());
     plan.blocker.take_if(|blocker| *blocker == Blocker::Settling);
-    let status = Status::new(flags, node, &gates, &plan, &Report::default(), None);
+    let status = Status::new(flags, node, &gates, &plan, &HealthReport::default(), None);
     Ok(Status { held_seconds: None, ..status })
 }
 
@@ -59,5 +64,5 @@ pub fn start(
     metrics: &Metrics,
     sources: Sources,
 ) -> watch::Receiver<Status> {
-    Job::start(flags, cluster, events, metrics, sources)
+    TaintJob::start(flags, cluster, events, metrics, sources)
 }

@@ -95,7 +95,10 @@ impl Reporter {
         self.held_since = plan.held_for.and_then(|held_for| now.checked_sub(held_for));
         self.blocker.clone_from(&status.blocker);
 
-        if let Some(node) = node.filter(|_| plan.timed_out && !self.timed_out) {
+        if plan.timed_out
+            && !self.timed_out
+            && let Some(node) = node
+        {
             let blocker =
                 status.blocker.as_deref().unwrap_or("other writers keep changing the Node");
             tracing::warn!(blocker, "startup taint timed out");

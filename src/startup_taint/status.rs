@@ -9,7 +9,7 @@ use super::gate::GateState;
 use super::patch::Write;
 use super::planner::{Blocker, Plan};
 use crate::cluster::Node;
-use crate::observe::{OneLine, Report};
+use crate::observe::{HealthReport, OneLine};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -49,7 +49,7 @@ impl Status {
         node: &Node,
         states: &[GateState],
         plan: &Plan,
-        health: &Report,
+        health: &HealthReport,
         failure: Option<&str>,
     ) -> Self {
         let gates = flags.gates.iter().zip(states).map(|(gate, state)| GateStatus {

@@ -15,6 +15,7 @@ use super::Report;
 use super::direct::look_directly;
 use crate::flags::RunArgs;
 
+/// Twice what the agent itself waits for its killer.
 const AGENT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, clap::Args)]

@@ -14,6 +14,7 @@ use crate::kubelet::{KubeletVersion, Loader};
 use crate::observe::{Health, Metrics};
 use crate::startup_taint;
 
+/// An operator is waiting, and the node's side of the report is worth having without the cluster's.
 const CLUSTER_TIMEOUT: Duration = Duration::from_secs(5);
 
 struct Answers {
@@ -31,7 +32,7 @@ pub async fn look_directly(args: RunArgs) -> Result<Report, Box<dyn Error>> {
     let answers = answers.unwrap_or_else(|_| Err("the API server does not answer".into()));
     let node = args.node.node_name().ok();
     let mut report = match loader {
-        Some(loader) => look_at_pressure(args.node.capping, loader, answers.as_ref().ok()).await,
+        Some(loader) => look_at_capping(args.node.capping, loader, answers.as_ref().ok()).await,
         None => Report::default(),
     };
     match answers {
@@ -54,7 +55,7 @@ async fn ask_cluster(args: &RunArgs) -> Result<Answers, Box<dyn Error>> {
     Ok(Answers { cluster, node, pods, taint })
 }
 
-async fn look_at_pressure(
+async fn look_at_capping(
     flags: capping::Flags,
     mut loader: Loader,
     answers: Option<&Answers>,

@@ -13,6 +13,7 @@ const SLOT_SECONDS: u64 = 5;
 /// How many slots blame looks back over, nearest first. The last, two minutes, is longer than the
 /// longest soft period that a distribution ships (Gardener's 90 s).
 pub const LOOK_BACKS: [u32; 7] = [1, 2, 3, 5, 8, 13, SLOTS];
+/// Older peaks are forgotten.
 const SLOTS: u32 = 24;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

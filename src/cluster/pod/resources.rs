@@ -13,16 +13,16 @@ pub struct Resources {
 
 #[derive(Default, Deserialize)]
 pub struct Amounts {
-    pub memory: Option<Quantity>,
+    pub memory: Option<WireQuantity>,
     #[serde(rename = "ephemeral-storage")]
-    pub storage: Option<Quantity>,
+    pub storage: Option<WireQuantity>,
 }
 
 #[derive(Clone, Copy, Deserialize)]
 #[serde(from = "String")]
-pub struct Quantity(pub u64);
+pub struct WireQuantity(pub u64);
 
-impl From<String> for Quantity {
+impl From<String> for WireQuantity {
     /// The server has checked the syntax, so a failure means a value too large to matter. It must
     /// not make the whole list unreadable.
     fn from(text: String) -> Self {
@@ -33,10 +33,10 @@ impl From<String> for Quantity {
 /// The most that the pod needs at any one time. `init` has each init container's amount and
 /// whether it is a sidecar, which runs beside everything that starts after it.
 pub fn effective(
-    pod_level: Option<Quantity>,
+    pod_level: Option<WireQuantity>,
     init: impl Iterator<Item = (u64, bool)>,
     containers: impl Iterator<Item = u64>,
-    overhead: Option<Quantity>,
+    overhead: Option<WireQuantity>,
 ) -> u64 {
     let (mut sidecars, mut peak) = (0_u64, 0);
     for (amount, is_sidecar) in init {

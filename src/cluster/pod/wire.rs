@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Toleration;
 use serde::Deserialize;
 
-use super::resources::{Amounts, Quantity, Resources, effective};
+use super::resources::{Amounts, Resources, WireQuantity, effective};
 use super::{Container, EmptyDir, Pod, StoredDeletion};
 use crate::cluster::Exclusions;
 
@@ -98,7 +98,7 @@ struct Volume {
 #[serde(default, rename_all = "camelCase")]
 struct EmptyDirSource {
     medium: String,
-    size_limit: Option<Quantity>,
+    size_limit: Option<WireQuantity>,
 }
 
 #[derive(Default, Deserialize)]
@@ -180,7 +180,11 @@ impl Spec {
         self.init_containers.iter().chain(&self.containers)
     }
 
-    fn total(&self, pick: fn(&Resources) -> Option<Quantity>, overhead: Option<Quantity>) -> u64 {
+    fn total(
+        &self,
+        pick: fn(&Resources) -> Option<WireQuantity>,
+        overhead: Option<WireQuantity>,
+    ) -> u64 {
         let amount = |it: &ContainerSpec| pick(&it.resources).map_or(0, |it| it.0);
         let init = self.init_containers.iter().map(|it| (amount(it), it.is_sidecar()));
         effective(pick(&self.resources), init, self.containers.iter().map(amount), overhead)

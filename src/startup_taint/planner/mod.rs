@@ -56,15 +56,15 @@ impl Planner {
         now: Instant,
     ) -> Plan {
         self.remember(flags, node, gates, now);
-        let mut timers = Timers { now, next: None };
-        let settled = timers.elapsed(self.all_open_since, flags.gate_settle);
+        let mut periods = Periods { now, next: None };
+        let settled = periods.elapsed(self.all_open_since, flags.gate_settle);
         let mut blocker = match gates.iter().position(|gate| *gate != GateState::Open) {
             _ if !ready => Some(Blocker::NotReady),
             Some(index) => Some(Blocker::Gate(index)),
             None => (!settled).then_some(Blocker::Settling),
         };
         let timed_out =
-            !flags.taint_timeout.is_zero() && timers.elapsed(self.held_since, flags.taint_timeout);
+            !flags.taint_timeout.is_zero() && periods.elapsed(self.held_since, flags.taint_timeout);
         let give_up = timed_out && flags.on_taint_timeout == OnTimeout::Remove;
         if give_up {
             // Or the gates that were given up on would bring the taint straight back.
@@ -81,13 +81,13 @@ impl Planner {
         } else if flags.restore_taint
             && !Write::Restore.taints(flags, node).is_empty()
             && let Some((since, index)) = self.longest_shut_again()
-            && timers.elapsed(Some(since), flags.restore_taint_after)
+            && periods.elapsed(Some(since), flags.restore_taint_after)
         {
             write = Some(Write::Restore);
             blocker = Some(Blocker::Gate(index));
         }
         let held_for = self.held_since.map(|since| now.saturating_duration_since(since));
-        Plan { write, held_for, blocker, timed_out, wake: timers.next }
+        Plan { write, held_for, blocker, timed_out, wake: periods.next }
     }
 
     fn remember(&mut self, flags: &Flags, node: &Node, gates: &[GateState], now: Instant) {
@@ -119,12 +119,12 @@ impl Planner {
 }
 
 /// Answers whether periods have passed, and notes when the first of the others will.
-struct Timers {
+struct Periods {
     now: Instant,
     next: Option<Instant>,
 }
 
-impl Timers {
+impl Periods {
     fn elapsed(&mut self, since: Option<Instant>, period: Duration) -> bool {
         let Some(end) = since.and_then(|since| since.checked_add(period)) else { return false };
         if end > self.now {
