@@ -77,3 +77,131 @@ proptest! {
         }
     }
 }
+
+/// A misspelt field of the wire types would be silently 0, so the names here are the API's own.
+#[test]
+fn every_field_that_is_read_has_the_apis_name() {
+    use k8s_openapi::api::core::v1 as api;
+    use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+    use k8s_openapi::apimachinery::pkg::apis::meta::v1 as meta;
+
+    let amounts = |memory: &str, storage: &str| {
+        let pairs = [("memory", memory), ("ephemeral-storage", storage)];
+        Some(pairs.map(|(name, amount)| (name.to_owned(), Quantity(amount.into()))).into())
+    };
+    let resources = |requests, limits| {
+        Some(api::ResourceRequirements { requests, limits, ..Default::default() })
+    };
+    let status = |name: &str| {
+        let container_id = Some(format!("containerd://{name}-id"));
+        Some(vec![api::ContainerStatus { name: name.into(), container_id, ..Default::default() }])
+    };
+    let empty_dir = |name: &str, medium: Option<&str>| api::Volume {
+        name: name.into(),
+        empty_dir: Some(api::EmptyDirVolumeSource {
+            medium: medium.map(Into::into),
+            size_limit: Some(Quantity("7".into())),
+        }),
+        ..Default::default()
+    };
+    let hook = api::LifecycleHandler {
+        sleep: Some(api::SleepAction { seconds: 9 }),
+        ..Default::default()
+    };
+    let toleration = Toleration { effect: Some("NoExecute".into()), ..Default::default() };
+    let timestamp: Timestamp = "2026-03-01T12:00:30Z".parse().unwrap();
+    let mut object = api::Pod {
+        metadata: meta::ObjectMeta {
+            uid: Some("u".into()),
+            namespace: Some("ns".into()),
+            name: Some("n".into()),
+            labels: Some([("app".into(), "db".into())].into()),
+            annotations: Some([("kubernetes.io/config.mirror".into(), "hash".into())].into()),
+            owner_references: Some(vec![meta::OwnerReference {
+                api_version: "apps/v1".into(),
+                kind: "DaemonSet".into(),
+                name: "set".into(),
+                controller: Some(true),
+                ..Default::default()
+            }]),
+            deletion_timestamp: Some(meta::Time(timestamp)),
+            deletion_grace_period_seconds: Some(30),
+            ..Default::default()
+        },
+        spec: Some(api::PodSpec {
+            priority: Some(5),
+            termination_grace_period_seconds: Some(60),
+            init_containers: Some(vec![api::Container {
+                name: "side".into(),
+                restart_policy: Some("Always".into()),
+                resources: resources(amounts("1", "2"), amounts("3", "4")),
+                ..Default::default()
+            }]),
+            containers: vec![api::Container {
+                name: "main".into(),
+                resources: resources(amounts("10", "20"), amounts("30", "40")),
+                lifecycle: Some(api::Lifecycle { pre_stop: Some(hook), ..Default::default() }),
+                ..Default::default()
+            }],
+            overhead: amounts("100", "200"),
+            volumes: Some(vec![empty_dir("disk", None), empty_dir("tmpfs", Some("Memory"))]),
+            tolerations: Some(vec![toleration.clone()]),
+            ..Default::default()
+        }),
+        status: Some(api::PodStatus {
+            phase: Some("Failed".into()),
+            conditions: Some(vec![api::PodCondition {
+                type_: "Ready".into(),
+                status: "True".into(),
+                ..Default::default()
+            }]),
+            init_container_statuses: status("side"),
+            container_statuses: status("main"),
+            ..Default::default()
+        }),
+    };
+    let exclusions =
+        <Words as clap::Parser>::parse_from(["gracecap", "--exclude-selector=app=db"]).exclusions;
+    let read = |object: &api::Pod| {
+        let wire: Wire = serde_json::from_value(serde_json::to_value(object).unwrap()).unwrap();
+        wire.into_pod(&exclusions)
+    };
+    let container = |name: &str, limit, is_sidecar| Container {
+        name: name.into(),
+        id: Some(format!("{name}-id")),
+        storage_limit: Some(limit),
+        is_init: is_sidecar,
+        is_sidecar,
+        may_lack_sigterm: true,
+    };
+    let expected = Pod {
+        uid: "u".into(),
+        namespace: "ns".into(),
+        name: "n".into(),
+        deletion: None,
+        excluded: true,
+        mirror_of: Some("hash".into()),
+        daemonset: Some("set".into()),
+        ready: true,
+        finished: true,
+        priority: 5,
+        grace_period_seconds: 60,
+        pre_stop_sleep_seconds: 9,
+        memory_request: 111,
+        storage_request: 222,
+        storage_limit: Some(244),
+        empty_dirs: vec![EmptyDir { name: "disk".into(), size_limit: Some(7) }],
+        containers: vec![container("side", 4, true), container("main", 40, false)],
+        tolerations: vec![toleration],
+    };
+    assert_eq!(read(&object), (expected, Some(StoredDeletion { timestamp, period: 30 })));
+
+    object.spec.as_mut().unwrap().resources = resources(amounts("1000", "0"), None);
+    assert_eq!(read(&object).0.memory_request, 1100);
+}
+
+#[derive(clap::Parser)]
+struct Words {
+    #[command(flatten)]
+    exclusions: Exclusions,
+}
