@@ -25,11 +25,11 @@ pub fn choose<'a>(
         Cause::Drains(uids) => {
             let find = |uid: &String| choices.iter().find(|it| it.pod.uid == *uid).copied();
             let causes: Vec<_> = uids.iter().filter_map(find).collect();
-            if let Some(enough) = smallest_cover(&causes, need.from_causes) {
+            if let Some(enough) = smallest_cover(&causes, need.for_now) {
                 return (enough, SpareReason::NotNeeded);
             }
             // The causes go in any case, which at least stops the fall.
-            let left = need.from_anyone.saturating_sub(total(&causes));
+            let left = need.to_pay.saturating_sub(total(&causes));
             let others = choices.iter().filter(|it| !uids.contains(&it.pod.uid));
             match smallest_cover(&others.copied().collect::<Vec<_>>(), left) {
                 Some(more) => ([causes, more].concat(), SpareReason::NotNeeded),
@@ -37,11 +37,15 @@ pub fn choose<'a>(
             }
         }
         Cause::OtherPod(_) | Cause::PageCache | Cause::Unexplained => {
-            match smallest_cover(choices, need.from_anyone) {
+            match smallest_cover(choices, need.to_pay) {
                 Some(enough) => (enough, SpareReason::NotNeeded),
                 None => {
                     let blocking = choices.iter().filter(|it| it.blocks_the_kubelet);
-                    (blocking.copied().collect(), SpareReason::CannotHelp)
+                    let blocking = Vec::from_iter(blocking.copied());
+                    (
+                        smallest_cover(&blocking, need.for_now).unwrap_or(blocking),
+                        SpareReason::CannotHelp,
+                    )
                 }
             }
         }

@@ -41,12 +41,14 @@ impl Fall {
         while samples.get(1).is_some_and(|(at, _)| *at + window <= now) {
             samples.pop_front();
         }
-        let (since, earlier) = samples[0];
-        let mut fallen = earlier.saturating_sub(available);
-        if resource.is_disk() && fallen > 0 {
-            fallen = fallen.saturating_sub(self.lone_jump());
-        }
-        fallen as f64 / (now - since).max(window).as_secs_f64()
+        let is_disk = resource.is_disk();
+        let rate_since = |&(since, earlier): &(Instant, u64)| {
+            let fallen = earlier.saturating_sub(available);
+            let jump = if is_disk && fallen > 0 { self.lone_jump() } else { 0 };
+            fallen.saturating_sub(jump) as f64 / (now - since).max(window).as_secs_f64()
+        };
+        // The first sample may lie far before the window, which would water a new fall down.
+        self.0.iter().take(2).map(rate_since).fold(0.0, f64::max)
     }
 
     /// By how much the largest step stands out. One `fallocate` is over as soon as it is seen, so

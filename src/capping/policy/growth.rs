@@ -38,28 +38,48 @@ struct Series {
     peaks: VecDeque<(u32, i64)>,
 }
 
-/// Adds `value` to the series of `key`, and returns by how much it has changed.
-fn record<K: Ord>(
-    all: &mut BTreeMap<K, Series>,
-    key: K,
-    value: i64,
-    slot: u32,
-    now: Instant,
-) -> i64 {
-    let new = || Series { began_at: now, oldest: value, latest: value, peaks: VecDeque::new() };
-    let series = all.entry(key).or_insert_with(new);
-    let change = value.saturating_sub(std::mem::replace(&mut series.latest, value));
-    match series.peaks.back_mut() {
-        Some((last, peak)) if *last == slot => *peak = value.max(*peak),
-        Some((last, _)) if *last + SLOTS < slot => {
-            *series = Series { peaks: [(slot, value)].into(), ..new() };
+impl Series {
+    fn new(value: i64, now: Instant) -> Self {
+        Self { began_at: now, oldest: value, latest: value, peaks: VecDeque::new() }
+    }
+}
+
+/// A list and not a map, since most pods have one series and a map's least size is eleven.
+#[derive(Clone, Debug)]
+struct SeriesBy<K>(Vec<(K, Series)>);
+
+impl<K> Default for SeriesBy<K> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<K: PartialEq> SeriesBy<K> {
+    fn get(&self, key: K) -> Option<&Series> {
+        self.0.iter().find(|(it, _)| *it == key).map(|(_, series)| series)
+    }
+
+    /// Adds `value` to the series of `key`, and returns by how much it has changed.
+    fn record(&mut self, key: K, value: i64, slot: u32, now: Instant) -> i64 {
+        let index = self.0.iter().position(|(it, _)| *it == key).unwrap_or_else(|| {
+            self.0.reserve_exact(1);
+            self.0.push((key, Series::new(value, now)));
+            self.0.len() - 1
+        });
+        let series = &mut self.0[index].1;
+        let change = value.saturating_sub(std::mem::replace(&mut series.latest, value));
+        if series.peaks.back().is_some_and(|(last, _)| *last + SLOTS < slot) {
+            *series = Series::new(value, now);
         }
-        _ => series.peaks.push_back((slot, value)),
+        match series.peaks.back_mut() {
+            Some((last, peak)) if *last == slot => *peak = value.max(*peak),
+            _ => series.peaks.push_back((slot, value)),
+        }
+        while let Some((_, peak)) = series.peaks.pop_front_if(|(old, _)| *old + SLOTS < slot) {
+            series.oldest = peak;
+        }
+        change
     }
-    while let Some((_, peak)) = series.peaks.pop_front_if(|(old, _)| *old + SLOTS < slot) {
-        series.oldest = peak;
-    }
-    change
 }
 
 fn signed(amount: u64) -> i64 {
@@ -71,12 +91,12 @@ fn signed(amount: u64) -> i64 {
 pub struct History {
     epoch: Option<Instant>,
     /// What each pod holds, by UID.
-    pods: BTreeMap<String, BTreeMap<Resource, Series>>,
+    pods: BTreeMap<String, SeriesBy<Resource>>,
     /// All the changes in `pods`, added up.
     explained: BTreeMap<Resource, i64>,
     /// What a signal counts as used, less page cache and less `explained`.
-    unexplained: BTreeMap<Signal, Series>,
-    page_cache: BTreeMap<Signal, Series>,
+    unexplained: SeriesBy<Signal>,
+    page_cache: SeriesBy<Signal>,
 }
 
 impl History {
@@ -90,19 +110,20 @@ impl History {
         };
         let mut gone = std::mem::take(&mut self.pods);
         for pod in pods {
-            let (uid, mut series) =
-                gone.remove_entry(&pod.uid).unwrap_or_else(|| (pod.uid.clone(), BTreeMap::new()));
+            let (uid, mut series) = gone
+                .remove_entry(&pod.uid)
+                .unwrap_or_else(|| (pod.uid.clone(), SeriesBy::default()));
             for resource in pod.usage.keys().copied() {
                 let held = signed(pod.holds(resource).unwrap_or_default());
-                explain(resource, record(&mut series, resource, held, slot, now));
+                explain(resource, series.record(resource, held, slot, now));
             }
             // With no processes and no cgroup it holds no memory, which is not the same as unknown.
             if pod.liveness() != Liveness::Running && pod.uses(Resource::Memory).is_none() {
-                explain(Resource::Memory, record(&mut series, Resource::Memory, 0, slot, now));
+                explain(Resource::Memory, series.record(Resource::Memory, 0, slot, now));
             }
             self.pods.insert(uid, series);
         }
-        for (resource, series) in gone.into_values().flatten() {
+        for (resource, series) in gone.into_values().flat_map(|all| all.0) {
             explain(resource, -series.latest);
         }
         for (signal, reading) in readings.iter() {
@@ -111,14 +132,14 @@ impl History {
             let explained = self.explained.get(&signal.resource()).copied().unwrap_or_default();
             let used = signed(reading.capacity.saturating_sub(reading.available));
             let rest = used.saturating_sub(cache).saturating_sub(explained);
-            record(&mut self.unexplained, signal, rest, slot, now);
-            record(&mut self.page_cache, signal, cache, slot, now);
+            self.unexplained.record(signal, rest, slot, now);
+            self.page_cache.record(signal, cache, slot, now);
         }
     }
 
     /// When the pod's use of `resource` was first measured.
     pub fn known_since(&self, pod: &MeasuredPod, resource: Resource) -> Option<Instant> {
-        Some(self.pods.get(&pod.uid)?.get(&resource)?.began_at)
+        Some(self.pods.get(&pod.uid)?.get(resource)?.began_at)
     }
 
     /// `slots` is one of [`LOOK_BACKS`].
@@ -149,17 +170,17 @@ pub struct LookBack<'a> {
 impl LookBack<'_> {
     pub fn of_pod(&self, pod: &MeasuredPod, resource: Resource) -> Growth {
         match pod.uses(resource) {
-            Some(_) => self.of(self.history.pods.get(&pod.uid).and_then(|it| it.get(&resource))),
+            Some(_) => self.of(self.history.pods.get(&pod.uid).and_then(|it| it.get(resource))),
             None => Growth::default(),
         }
     }
 
     pub fn unexplained(&self, signal: Signal) -> Growth {
-        self.of(self.history.unexplained.get(&signal))
+        self.of(self.history.unexplained.get(signal))
     }
 
     pub fn of_page_cache(&self, signal: Signal) -> Growth {
-        self.of(self.history.page_cache.get(&signal))
+        self.of(self.history.page_cache.get(signal))
     }
 
     fn of(&self, series: Option<&Series>) -> Growth {

@@ -13,10 +13,10 @@ const WORTHWHILE: Duration = Duration::from_secs(60);
 /// What has to come back, beyond what is already on its way.
 #[derive(Clone, Copy, Debug)]
 pub struct Need {
-    /// From drains that are the cause: enough to clear the margin.
-    pub from_causes: u64,
-    /// For any other drain to be worth ending. It is 0 where ending the causes is enough.
-    pub from_anyone: u64,
+    /// Enough to clear the margin.
+    pub for_now: u64,
+    /// For a drain that is not the cause to be worth ending. It is 0 where ending the causes is enough.
+    pub to_pay: u64,
 }
 
 impl Situation<'_, '_> {
@@ -27,13 +27,13 @@ impl Situation<'_, '_> {
             let deadline = policy.counted_deadline(pod, shortage, now);
             sum.saturating_add(release.about_to_return(pod, deadline, shortage.resource(), now))
         });
-        let from_causes = shortage.shortfall().saturating_sub(on_its_way);
-        let from_anyone = match self.blame.cause {
+        let for_now = shortage.shortfall().saturating_sub(on_its_way);
+        let to_pay = match self.blame.cause {
             Cause::Drains(_) => shortage.kubelet_shortfall().saturating_sub(on_its_way),
-            _ if from_causes == 0 => 0,
-            _ => from_causes.saturating_add(self.further_growth()),
+            _ if for_now == 0 => 0,
+            _ => for_now.saturating_add(self.further_growth()),
         };
-        Need { from_causes, from_anyone }
+        Need { for_now, to_pay }
     }
 
     /// What a cause that the agent may not end is likely to take yet.

@@ -272,17 +272,17 @@ fn status_foretells_what_the_killer_then_does() {
     node.set_available(50);
     let table = node.report().to_string();
     expect_test::expect![[r#"
-        SIGNAL                       AVAILABLE  TREND            THRESHOLD  LEVEL    HEADROOM  MARGIN   MET  SOURCE
-        MemAvailable                 50Mi       falling 950Mi/s  hard       100Mi    -50Mi     204.8Mi  YES  flag --min-mem-available
-        memory.available             1.1Gi      not falling      hard       204.8Mi  891.2Mi   16Mi     no   flag --eviction-hard
-        allocatableMemory.available  unknown    -                none       -        -         -        -    -
-        nodefs.available             unknown    -                none       -        -         -        -    -
-        imagefs.available            unknown    -                none       -        -         -        -    -
-        containerfs.available        unknown    -                none       -        -         -        -    -
-        nodefs.inodesFree            unknown    -                none       -        -         -        -    -
-        imagefs.inodesFree           unknown    -                none       -        -         -        -    -
-        containerfs.inodesFree       unknown    -                none       -        -         -        -    -
-        pid.available                unknown    -                none       -        -         -        -    -
+        SIGNAL                       AVAILABLE  TREND            THRESHOLD  LEVEL    HEADROOM  MARGIN  MET  SOURCE
+        MemAvailable                 50Mi       falling 950Mi/s  hard       100Mi    -50Mi     185Mi   YES  flag --min-mem-available
+        memory.available             1.1Gi      not falling      hard       204.8Mi  891.2Mi   16Mi    no   flag --eviction-hard
+        allocatableMemory.available  unknown    -                none       -        -         -       -    -
+        nodefs.available             unknown    -                none       -        -         -       -    -
+        imagefs.available            unknown    -                none       -        -         -       -    -
+        containerfs.available        unknown    -                none       -        -         -       -    -
+        nodefs.inodesFree            unknown    -                none       -        -         -       -    -
+        imagefs.inodesFree           unknown    -                none       -        -         -       -    -
+        containerfs.inodesFree       unknown    -                none       -        -         -       -    -
+        pid.available                unknown    -                none       -        -         -       -    -
 
         Terminating pods, ranked among 3 by MemAvailable:
         RANK  POD        MEMORY  DISK     VERDICT                        WHY

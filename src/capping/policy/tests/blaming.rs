@@ -39,6 +39,15 @@ fn no_drain_is_spent_on_a_healthy_pod_that_leaks_past_its_request() {
 }
 
 #[test]
+fn the_kubelet_is_freed_for_a_leaker_by_as_few_drains_as_clear_the_shortage() {
+    let mut scene = scene();
+    scene.add(healthy("leaker", 10));
+    scene.add_deleted("first", 900);
+    scene.add_deleted("second", 800);
+    assert_eq!(capped(scene.grow(MEMORY, &[("leaker", 5.0)], 90.0)), "first unblock");
+}
+
+#[test]
 fn a_drain_goes_in_a_bystanders_place_when_its_replacement_grows() {
     let mut scene = scene();
     scene.add(healthy("bystander", 20));
