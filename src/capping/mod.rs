@@ -10,6 +10,8 @@ pub mod killer;
 pub mod policy;
 mod reload;
 pub mod report;
+#[cfg(test)]
+mod simulator;
 
 use std::error::Error;
 use std::sync::mpsc;

@@ -20,7 +20,7 @@ enum Verb {
     /// Start, use and stop a one-node cluster by hand
     #[command(subcommand)]
     Lab(xtask::lab_verb::Verb),
-    /// Check the policy's promises over many simulated histories
+    /// Score the agent on many histories of a simulated node
     Simulate(xtask::simulate::Args),
     /// Rewrite the generated files: deploy/ and docs/reference/
     Generate,

@@ -1,18 +1,31 @@
-//! `cargo xtask simulate`: the policy's property test, optimised and with many more histories.
+//! `cargo xtask simulate`: the closed-loop simulator's scoreboard.
 
 use anyhow::Result;
 
 use crate::process::{Run, cargo};
 
+/// Only the agent's own crate is optimised, so the dependencies need no second build.
+const OPTIMISED: [&str; 2] = [
+    "--config=profile.dev.package.gracecap.opt-level=2",
+    "--config=profile.dev.package.gracecap.debug-assertions=false",
+];
+
 #[derive(clap::Args)]
 pub struct Args {
     #[arg(default_value_t = 100_000)]
-    histories: u32,
+    histories: u64,
+    /// Print the timeline of this one history instead
+    #[arg(long)]
+    seed: Option<u64>,
 }
 
 impl Args {
+    /// The policy is private to the crate, so the simulator is one of its ignored tests.
     pub fn run(self) -> Result<()> {
-        let test = ["test", "--release", "--lib", "promises_hold", "--", "--nocapture"];
-        cargo().args(test).env("PROPTEST_CASES", self.histories.to_string()).run()
+        let mut test = cargo();
+        test.args(["test", "--quiet", "--lib", "simulator::tests::scoreboard"]).args(OPTIMISED);
+        test.args(["--", "--ignored", "--nocapture"])
+            .env("SIMULATE_HISTORIES", self.histories.to_string());
+        test.envs(self.seed.map(|seed| ("SIMULATE_SEED", seed.to_string()))).run()
     }
 }

@@ -48,7 +48,7 @@ pub struct EmptyDir {
     pub size_limit: Option<u64>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Container {
     pub name: String,
     /// The runtime's id, once the pod's status shows it.

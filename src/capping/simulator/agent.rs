@@ -1,0 +1,274 @@
+//! The real killer and policy, with the model in place of the host, the disks and the API server.
+
+use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
+
+use clap::Parser;
+
+use super::generate::MIN_MEM_AVAILABLE;
+use super::model::{Gauge, History, Node, Phase};
+use crate::capping::Flags;
+use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
+use crate::capping::killer::{Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems};
+use crate::capping::policy::{Step, Stop};
+use crate::capping::report::{explain, explain_sparing};
+use crate::cluster::pod::{Container, StoredDeletion};
+use crate::cluster::{Deletion, Pod};
+use crate::eviction::{Amount, Filesystem, Reading, Readings, Signal, Threshold};
+use crate::host::{MemoryUse, PodCgroup, PodDisk, Space, Tally};
+use crate::kubelet::{KubeletVersion, Settings, Source};
+
+/// A walk takes this long, so its figure is older than the free space that comes with it.
+const WALK_TAKES: f64 = 0.05;
+
+pub trait Agent {
+    /// Looks at the node and acts on it. Returns when it wants its next turn.
+    fn turn(&mut self, node: &mut Node) -> f64;
+}
+
+pub struct NoAgent;
+
+impl Agent for NoAgent {
+    fn turn(&mut self, _: &mut Node) -> f64 {
+        f64::INFINITY
+    }
+}
+
+pub struct Gracecap {
+    killer: Killer,
+    plan: Option<DiskPlan>,
+    next_space: f64,
+    next_walk: f64,
+    next_healthy_walk: f64,
+}
+
+impl Gracecap {
+    pub fn new(history: &History, act_ahead: bool) -> Self {
+        #[derive(Parser)]
+        struct Words {
+            #[command(flatten)]
+            flags: Flags,
+        }
+        static DEFAULTS: LazyLock<Flags> = LazyLock::new(|| Words::parse_from(["gracecap"]).flags);
+        let killer = Killer::new(Flags { act_ahead, ..DEFAULTS.clone() }, settings(history));
+        Self { killer, plan: None, next_space: 0.0, next_walk: 0.0, next_healthy_walk: 0.0 }
+    }
+
+    /// What the disk threads would have sent by now.
+    fn disk_updates(&mut self, host: &ModelHost) -> Vec<DiskUpdate> {
+        let (Some(plan), node) = (&self.plan, host.0) else { return Vec::new() };
+        let spaces = || {
+            let space = Space { device: 1, bytes: host.reading(Gauge::Disk), inodes: None };
+            Spaces { read_at: Some(host.now()), each: [Some(Ok(space)), None, None] }
+        };
+        let mut updates = Vec::new();
+        if self.next_space <= node.time {
+            self.next_space = node.time + plan.interval.as_secs_f64();
+            updates.push(DiskUpdate { spaces: spaces(), walked: None });
+        }
+        if self.next_walk <= node.time {
+            self.next_walk = node.time + plan.walk_interval().as_secs_f64();
+            let walks_healthy = self.next_healthy_walk <= node.time;
+            for to_walk in plan.pods.iter().filter(|it| it.is_terminating || walks_healthy) {
+                if !to_walk.is_terminating {
+                    self.next_healthy_walk = node.time + 1.0;
+                }
+                let pod = &node.pods[index(&to_walk.files.uid)];
+                let used = if pod.phase == Phase::Running {
+                    pod.script.disk.at(node.time - WALK_TAKES)
+                } else {
+                    pod.disk
+                };
+                let config_maps = Some(Tally { device: 1, bytes: bytes(used), inodes: 1 });
+                let disk = Ok(PodDisk { config_maps, ..PodDisk::default() });
+                let walked = Walked { disk, good_until: host.now() + Duration::from_secs(20) };
+                updates.push(DiskUpdate {
+                    spaces: spaces(),
+                    walked: Some((to_walk.files.uid.clone(), walked)),
+                });
+            }
+        }
+        updates
+    }
+}
+
+impl Agent for Gracecap {
+    fn turn(&mut self, node: &mut Node) -> f64 {
+        let news = std::mem::take(&mut node.news);
+        let host = &mut ModelHost(node);
+        for pod in news {
+            self.killer.take(Input::Pod(Arc::new(host.object(pod))), host);
+        }
+        for update in self.disk_updates(host) {
+            self.killer.take(Input::Disk(Box::new(update)), host);
+        }
+        let mut mode = Mode::Live(Requests::default());
+        let notices = self.killer.turn(host, &mut mode);
+        if let Some(plan) =
+            self.killer.new_disk_plan(host).filter(|plan| Some(plan) != self.plan.as_ref())
+        {
+            (self.plan, self.next_space, self.next_walk) = (Some(plan), 0.0, 0.0);
+        }
+        let wake = (self.killer.next_wake(host.now()) - *START).as_secs_f64();
+
+        for notice in notices {
+            match notice {
+                Notice::Step { pod, action, blamed, .. } if action.step == Step::Cap => {
+                    let why = explain(&pod.uid, &action.reason, blamed.as_deref());
+                    node.note(index(&pod.uid), &format!("is capped ({why})"));
+                }
+                Notice::Spared { pod, spared, blamed } => {
+                    let why = explain_sparing(&spared, blamed.as_deref());
+                    node.note(index(&pod.uid), &format!("is spared ({why})"));
+                }
+                Notice::Step { .. } | Notice::Squeezing(_) | Notice::Problem(..) => {}
+            }
+        }
+        if let Mode::Live(requests) = mode {
+            requests.kills.into_iter().for_each(|pod| node.kill(pod));
+            requests.squeezes.into_iter().for_each(|pod| node.squeeze(pod));
+        }
+        // The microsecond keeps rounding from waking the killer just before it is due.
+        wake.min(self.next_space).min(self.next_walk).max(node.time) + 1e-6
+    }
+}
+
+fn settings(history: &History) -> Settings {
+    let threshold = |signal, level, period, reclaim| {
+        let (level, minimum_reclaim) =
+            (Amount::Absolute(bytes(level)), Amount::Absolute(bytes(reclaim)));
+        let grace_period = Duration::from_secs_f64(period);
+        (Threshold { signal, level, grace_period, minimum_reclaim }, String::new())
+    };
+    let kubelets = history.kubelet.levels.iter();
+    let kubelets =
+        kubelets.map(|it| threshold(signal(it.gauge), it.level, it.period, it.minimum_reclaim));
+    Settings {
+        thresholds: kubelets
+            .chain([threshold(Signal::MemAvailable, MIN_MEM_AVAILABLE, 0.0, 0.0)])
+            .collect(),
+        max_pod_grace_period: history.kubelet.cap as i64,
+        enforces_storage_limits: true,
+        source: Source::Configz,
+        stale: false,
+        warnings: Vec::new(),
+        kubelet_root_dir: None,
+        pod_logs_dir: None,
+    }
+}
+
+static START: LazyLock<Instant> = LazyLock::new(Instant::now);
+
+fn instant(time: f64) -> Instant {
+    *START + Duration::from_secs_f64(time)
+}
+
+fn bytes(mib: f64) -> u64 {
+    (mib * 1_048_576.0) as u64
+}
+
+/// A pod's UID is its place in the history.
+fn index(uid: &str) -> usize {
+    uid.parse().unwrap()
+}
+
+fn signal(gauge: Gauge) -> Signal {
+    match gauge {
+        Gauge::Memory => Signal::Memory,
+        Gauge::Allocatable => Signal::AllocatableMemory,
+        Gauge::Disk => Signal::Bytes(Filesystem::Node),
+        Gauge::MemAvailable => Signal::MemAvailable,
+    }
+}
+
+struct ModelHost<'a, 'h>(&'a Node<'h>);
+
+impl ModelHost<'_, '_> {
+    fn reading(&self, gauge: Gauge) -> Reading {
+        let [available, capacity, reclaimable] =
+            [self.0.available(gauge), self.0.capacity(gauge), self.0.cache(gauge)].map(bytes);
+        Reading { available, capacity, reclaimable }
+    }
+
+    /// The pod as the watch would report it.
+    fn object(&self, index: usize) -> Pod {
+        let state = &self.0.pods[index];
+        let script = state.script;
+        let stored = Some(StoredDeletion { timestamp: jiff::Timestamp::UNIX_EPOCH, period: 3600 });
+        let deletion = script.drains.filter(|_| state.is_deleted).map(|(at, _)| Deletion {
+            stored,
+            first_at: instant(at),
+            ends_at: instant(at + 3600.0),
+            shortened: false,
+        });
+        let pod = Pod {
+            uid: index.to_string(),
+            namespace: "default".into(),
+            name: script.name.clone(),
+            deletion,
+            finished: state.phase == Phase::Gone,
+            priority: script.priority,
+            memory_request: bytes(script.memory_request),
+            storage_request: bytes(script.disk_request),
+            containers: vec![Container {
+                may_lack_sigterm: script.has_pre_stop_hook,
+                ..Container::default()
+            }],
+            ..Pod::default()
+        };
+        if state.is_deleted && pod.finished { pod.removed(self.now()) } else { pod }
+    }
+}
+
+impl Host for ModelHost<'_, '_> {
+    fn now(&self) -> Instant {
+        instant(self.0.time)
+    }
+
+    fn read_node(&mut self, _: KubeletVersion, _: &mut Problems) -> Readings {
+        let mut readings = Readings::default();
+        for gauge in [Gauge::MemAvailable, Gauge::Memory, Gauge::Allocatable] {
+            readings.set(signal(gauge), Some(self.reading(gauge)));
+        }
+        readings
+    }
+
+    fn find_pods(&mut self, _: &mut Problems) {}
+
+    fn read_pod(&self, uid: &str, _: bool) -> PodSample {
+        let pod = &self.0.pods[index(uid)];
+        let memory = MemoryUse {
+            working_set: bytes(pod.memory + pod.cache),
+            page_cache: bytes(pod.cache),
+            tmpfs: 0,
+        };
+        let memory = (pod.phase != Phase::Gone).then_some(memory);
+        PodSample { has_processes: Some(pod.has_processes()), memory, ..PodSample::default() }
+    }
+
+    fn cgroup(&self, _: &str) -> Option<&PodCgroup> {
+        None
+    }
+
+    fn cgroup_uids(&self) -> Vec<&str> {
+        Vec::new()
+    }
+}
+
+/// What one turn asked for. The model's drains ignore SIGTERM.
+#[derive(Default)]
+struct Requests {
+    kills: Vec<usize>,
+    squeezes: Vec<usize>,
+}
+
+impl Enforcer for Requests {
+    fn signal(&mut self, pod: &Pod, _: Option<&PodCgroup>, stop: Stop) -> Result<(), String> {
+        self.kills.extend((stop == Stop::Kill).then(|| index(&pod.uid)));
+        Ok(())
+    }
+
+    fn squeeze(&mut self, pod: &Pod, _: Option<&PodCgroup>) {
+        self.squeezes.push(index(&pod.uid));
+    }
+}

@@ -1,0 +1,112 @@
+//! What a node is like, and what its pods would do if nothing stopped them.
+
+/// The kubelet's signals that the model has, and the kernel's own estimate.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Gauge {
+    Memory,
+    Allocatable,
+    Disk,
+    MemAvailable,
+}
+
+/// An eviction threshold. A period of 0 makes it hard.
+#[derive(Clone, Copy, Debug)]
+pub struct Level {
+    pub gauge: Gauge,
+    pub level: f64,
+    pub period: f64,
+    pub minimum_reclaim: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct KubeletSettings {
+    /// Memory first, which is the order in which the kubelet answers them.
+    pub levels: Vec<Level>,
+    pub cap: f64,
+    pub reserve: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct History {
+    pub kubelet: KubeletSettings,
+    pub first_look: f64,
+    /// Between two measurements of the pods' disk usage by the kubelet.
+    pub volume_stats_period: f64,
+    /// From a pod's exit until its volumes and its object are gone.
+    pub teardown: f64,
+    pub memory: f64,
+    pub kernel_memory: f64,
+    /// On cgroup v1 `memory.available` counts the kernel's memory.
+    pub is_cgroup_v1: bool,
+    pub daemons_memory: Curve,
+    pub disk: f64,
+    pub daemons_disk: Curve,
+    pub unused_images: f64,
+    pub pods: Vec<PodScript>,
+    pub length: f64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct PodScript {
+    pub name: String,
+    pub priority: i32,
+    pub memory_request: f64,
+    pub disk_request: f64,
+    pub memory: Curve,
+    /// The active page cache that it would have if there were room and nobody squeezed it.
+    pub cache: Curve,
+    /// How fast its cache comes back after a squeeze.
+    pub rereads: f64,
+    pub disk: Curve,
+    /// When it is deleted, and when it then exits by itself.
+    pub drains: Option<(f64, f64)>,
+    pub has_pre_stop_hook: bool,
+    /// It brings the shortage about, and so is no bystander.
+    pub is_cause: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Curve {
+    pub base: f64,
+    /// It wanders up to this far above the base and back, about every 10 s.
+    pub drift: f64,
+    pub from: f64,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub enum Shape {
+    #[default]
+    Flat,
+    /// Either may be infinite.
+    Ramp { rate: f64, amount: f64 },
+    /// A ramp that starts again from nothing after each period.
+    Saw { rate: f64, amount: f64, hold: f64, period: f64 },
+    /// A ramp of `amount` that is added in each period.
+    Stairs { rate: f64, amount: f64, period: f64 },
+}
+
+impl Curve {
+    pub fn flat(base: f64) -> Self {
+        Self { base, ..Self::default() }
+    }
+
+    pub fn at(&self, time: f64) -> f64 {
+        let phase = time / 10.0 + self.base;
+        let drift = self.drift * (2.0 * (phase - phase as i64 as f64) - 1.0).abs();
+        let age = time - self.from;
+        let grown = match self.shape {
+            _ if age <= 0.0 => 0.0,
+            Shape::Flat => 0.0,
+            Shape::Ramp { rate, amount } => amount.min(rate * age),
+            Shape::Saw { rate, amount, hold, period } => match age % period {
+                age if age < amount / rate + hold => amount.min(rate * age),
+                _ => 0.0,
+            },
+            Shape::Stairs { rate, amount, period } => {
+                (age / period).floor() * amount + amount.min(rate * (age % period))
+            }
+        };
+        self.base + drift + grown
+    }
+}

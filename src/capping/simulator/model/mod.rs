@@ -1,0 +1,11 @@
+//! A node: its kernel, its kubelet and its pods. Amounts are MiB, and times are seconds.
+//!
+//! It imports nothing of the agent's, so a mistake in the policy cannot be repeated here unseen.
+
+mod history;
+mod kernel;
+mod kubelet;
+mod node;
+
+pub use history::{Curve, Gauge, History, KubeletSettings, Level, PodScript, Shape};
+pub use node::{Damage, Node, Phase};

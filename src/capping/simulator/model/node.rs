@@ -1,0 +1,209 @@
+//! The node's state as time passes, and what has gone wrong on it.
+
+use super::kubelet::Kubelet;
+use super::{Gauge, History, PodScript};
+
+/// The longest step. An agent's turns fall between steps, and make them shorter.
+const STEP: f64 = 0.1;
+/// From a decision until the victim stops, as `bench reaction` measures it on the emulated node.
+const SIGKILL_TAKES: f64 = 0.03;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Phase {
+    Running,
+    /// It has stopped, and its memory is being freed.
+    Exiting,
+    Exited {
+        at: f64,
+    },
+    Gone,
+}
+
+#[derive(Clone, Debug)]
+pub struct PodState<'a> {
+    pub script: &'a PodScript,
+    pub phase: Phase,
+    pub is_deleted: bool,
+    pub memory: f64,
+    pub cache: f64,
+    pub disk: f64,
+    pub(super) stops_at: f64,
+    /// What a squeeze has taken off its cache, and whether one is under way.
+    pub(super) squeezed: f64,
+    pub(super) is_squeezed: bool,
+}
+
+impl PodState<'_> {
+    pub fn has_processes(&self) -> bool {
+        matches!(self.phase, Phase::Running | Phase::Exiting)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Damage {
+    pub bystanders_lost: u32,
+    pub oom_kills: u32,
+    /// The kubelet saw a hard threshold met. A soft one taints the node before any cap is up.
+    pub tainted: bool,
+    /// For how long the kubelet hung on drains over a real shortage, beyond what an eviction takes.
+    pub stuck: f64,
+}
+
+impl Damage {
+    /// A hang counts as longer if it is so by one look of the kubelet's.
+    pub fn is_worse_than(self, other: Self) -> bool {
+        self.bystanders_lost > other.bystanders_lost
+            || self.oom_kills > other.oom_kills
+            || (self.tainted && !other.tainted)
+            || self.stuck > other.stuck + 10.0
+    }
+}
+
+pub struct Node<'a> {
+    pub history: &'a History,
+    pub time: f64,
+    pub pods: Vec<PodState<'a>>,
+    pub damage: Damage,
+    /// The part of the damage that was done while a drain was on the node.
+    pub harm: Damage,
+    pub last_harm_at: f64,
+    /// Bystanders and causes alike.
+    pub healthy_lost: u32,
+    /// The least that each [`Gauge`] has had available.
+    pub least: [f64; 4],
+    /// Each SIGKILL and squeeze of an agent's: the time and the pod.
+    pub kills: Vec<(f64, usize)>,
+    pub squeezes: Vec<(f64, usize)>,
+    /// The pods whose object has changed since an agent last emptied this.
+    pub news: Vec<usize>,
+    pub timeline: Vec<(f64, String)>,
+    pub(super) unused_images: f64,
+    pub(super) available: [f64; 4],
+    pub(super) kubelet: Kubelet,
+}
+
+impl<'a> Node<'a> {
+    pub fn new(history: &'a History) -> Self {
+        let pods = history.pods.iter().map(|script| PodState {
+            script,
+            phase: Phase::Running,
+            is_deleted: false,
+            memory: 0.0,
+            cache: 0.0,
+            disk: 0.0,
+            stops_at: script.drains.map_or(f64::INFINITY, |(_, finishes)| finishes),
+            squeezed: 0.0,
+            is_squeezed: false,
+        });
+        let mut node = Self {
+            history,
+            time: 0.0,
+            pods: pods.collect(),
+            damage: Damage::default(),
+            harm: Damage::default(),
+            last_harm_at: 0.0,
+            healthy_lost: 0,
+            least: [f64::INFINITY; 4],
+            kills: Vec::new(),
+            squeezes: Vec::new(),
+            news: (0..history.pods.len()).collect(),
+            timeline: Vec::new(),
+            unused_images: history.unused_images,
+            available: [0.0; 4],
+            kubelet: Kubelet::new(history),
+        };
+        node.run_kernel(0.0);
+        node
+    }
+
+    pub fn available(&self, gauge: Gauge) -> f64 {
+        self.available[gauge as usize].max(0.0)
+    }
+
+    pub fn kill(&mut self, pod: usize) {
+        if self.pods[pod].stops_at > self.time + SIGKILL_TAKES {
+            self.pods[pod].stops_at = self.time + SIGKILL_TAKES;
+            self.kills.push((self.time, pod));
+            self.note(pod, "gets SIGKILL from the agent");
+        }
+    }
+
+    pub fn squeeze(&mut self, pod: usize) {
+        self.pods[pod].is_squeezed = true;
+        self.squeezes.push((self.time, pod));
+    }
+
+    /// Returns early when a pod's object changes.
+    pub fn run_until(&mut self, until: f64) {
+        let news = self.news.len();
+        while self.time < until && self.news.len() == news {
+            let stops = self
+                .pods
+                .iter()
+                .flat_map(|pod| [pod.stops_at, pod.script.drains.map_or(0.0, |it| it.0)]);
+            let next =
+                stops.filter(|at| *at > self.time).fold(until.min(self.time + STEP), f64::min);
+            let step = next - std::mem::replace(&mut self.time, next);
+            self.run_kernel(step);
+            self.run_pods();
+            self.run_kubelet(step);
+        }
+    }
+
+    fn run_pods(&mut self) {
+        for index in 0..self.pods.len() {
+            let (pod, time) = (&mut self.pods[index], self.time);
+            if !pod.is_deleted && pod.script.drains.is_some_and(|(deleted, _)| deleted <= time) {
+                pod.is_deleted = true;
+                self.news.push(index);
+                self.note(index, "is deleted");
+                continue;
+            }
+            match pod.phase {
+                Phase::Running if pod.stops_at <= time => {
+                    pod.phase = Phase::Exiting;
+                    self.note(index, "stops");
+                }
+                Phase::Exiting if pod.memory <= 0.0 => pod.phase = Phase::Exited { at: time },
+                Phase::Exited { at } if at + self.history.teardown <= time => {
+                    (pod.phase, pod.disk, pod.cache) = (Phase::Gone, 0.0, 0.0);
+                    self.news.push(index);
+                    self.run_kernel(0.0);
+                }
+                _ => {}
+            }
+        }
+    }
+
+    pub(super) fn count(&mut self, add: impl Fn(&mut Damage)) {
+        add(&mut self.damage);
+        if self.pods.iter().any(|pod| pod.is_deleted && pod.phase != Phase::Gone) {
+            add(&mut self.harm);
+            self.last_harm_at = self.time;
+        }
+    }
+
+    /// The kubelet or the kernel ends a pod.
+    pub(super) fn end(&mut self, index: usize, after: f64, how: &str) {
+        let pod = &mut self.pods[index];
+        let is_first = pod.stops_at == f64::INFINITY;
+        pod.stops_at = pod.stops_at.min(self.time + after);
+        if is_first {
+            self.healthy_lost += 1;
+            if !pod.script.is_cause {
+                self.count(|damage| damage.bystanders_lost += 1);
+            }
+        }
+        self.note(index, how);
+    }
+
+    pub fn note(&mut self, pod: usize, what: &str) {
+        let ([node, pods, disk, kernel], pod) = (self.available, &self.pods[pod]);
+        let line = format!(
+            "{} {what}. It has {:.0} of memory, {:.0} of cache and {:.0} of disk. Available: node \
+             {node:.0}, pods {pods:.0}, MemAvailable {kernel:.0}, disk {disk:.0}",
+            pod.script.name, pod.memory, pod.cache, pod.disk
+        );
+        self.timeline.push((self.time, line));
+    }
+}
