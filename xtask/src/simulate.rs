@@ -5,8 +5,10 @@ use anyhow::Result;
 use crate::process::{Run, cargo};
 
 /// Only the agent's own crate is optimised, so the dependencies need no second build.
-const OPTIMISED: [&str; 2] = [
-    "--config=profile.dev.package.gracecap.opt-level=2",
+const OPTIMISED: [&str; 4] = [
+    "--config=profile.dev.package.gracecap.opt-level=3",
+    "--config=profile.dev.package.gracecap.incremental=false",
+    "--config=profile.dev.package.gracecap.codegen-units=2",
     "--config=profile.dev.package.gracecap.debug-assertions=false",
 ];
 

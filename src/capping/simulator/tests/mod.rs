@@ -56,11 +56,8 @@ fn scoreboard() {
         return println!("{}", Scoreboard::play("Defaults", DEFAULTS, &[seed]).timeline(seed));
     }
     let seeds = Vec::from_iter(0..number("SIMULATE_HISTORIES").unwrap_or(100_000));
-    println!("\n{}", Scoreboard::play("No agent", |_| Box::new(NoAgent), &seeds));
-    let late: NewAgent = |case| Box::new(Gracecap::new(&case.history, false));
-    println!("{}", Scoreboard::play("`--act-ahead=false`", late, &seeds));
     let board = Scoreboard::play("Defaults", DEFAULTS, &seeds);
-    println!("{board}");
+    println!("\n{board}");
     for ((name, count), _) in CEILINGS {
         let seeds = board.failing(count);
         println!(
@@ -69,5 +66,8 @@ fn scoreboard() {
             &seeds[..seeds.len().min(10)]
         );
     }
+    println!("\n{}", Scoreboard::play("No agent", |_| Box::new(NoAgent), &seeds));
+    let late: NewAgent = |case| Box::new(Gracecap::new(&case.history, false));
+    println!("{}", Scoreboard::play("`--act-ahead=false`", late, &seeds));
     assert_accepted(&board);
 }
