@@ -167,7 +167,7 @@ impl Shortages {
             // While the kernel makes room out of page cache, the signal itself stands still.
             let (reading, [plain, real]) = (readings.get(signal), &mut self.falls[signal.index()]);
             let mut fall = plain.note(signal.resource(), reading.map(|it| it.available), now);
-            if signal.resource() == Resource::Memory {
+            if matches!(signal, Signal::Memory | Signal::AllocatableMemory) {
                 let left = reading.map(|it| it.available.saturating_add(it.reclaimable));
                 fall = fall.max(real.note(Resource::Memory, left, now));
             }

@@ -69,6 +69,16 @@ fn a_fall_that_cache_hides_from_the_signal_still_widens_the_margin() {
 }
 
 #[test]
+fn finding_that_pods_may_use_no_swap_is_no_fall() {
+    let mut scene = Scene::new(rules(&[threshold(Signal::MemAvailable, 100, 0)]));
+    scene.add_deleted("drain", 900);
+    let reading = Reading { reclaimable: 15_000 * MI, ..Reading::new(200 * MI, CAPACITY) };
+    scene.readings.set(Signal::MemAvailable, Some(reading));
+    scene.run(0.1);
+    assert_eq!(scene.set(Signal::MemAvailable, 200).run(5.0), NOTHING);
+}
+
+#[test]
 fn swap_that_pods_may_use_counts_for_the_agents_own_threshold() {
     for (swap, expected) in [(1000, ""), (0, "drain unblock")] {
         let mut scene = Scene::new(rules(&[threshold(Signal::MemAvailable, 100, 0)]));
