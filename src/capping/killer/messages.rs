@@ -39,6 +39,12 @@ pub enum Notice {
         blamed: Option<Arc<Pod>>,
     },
     Squeezing(Arc<Pod>),
+    /// Comes in place of the step of a first signal that did not reach every container.
+    SignalFailed {
+        pod: Arc<Pod>,
+        action: Action,
+        cause: String,
+    },
     /// A named part began or ceased to fail.
     Problem(&'static str, Option<String>),
 }

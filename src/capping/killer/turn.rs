@@ -140,11 +140,14 @@ impl Killer {
         let mut notices = Vec::new();
         for action in decision.actions {
             let Some(pod) = self.pods.object(&action.uid) else { continue };
-            if let Step::Signal { stop, .. } = action.step {
+            if let Step::Signal { stop, first } = action.step {
                 let Mode::Live(enforcer) = mode else { continue };
-                // Other containers may have been reached, so a failure is reported beside the step.
-                self.problems
-                    .note("signalling", enforcer.signal(&pod, host.cgroup(&pod.uid), stop));
+                let sent = enforcer.signal(&pod, host.cgroup(&pod.uid), stop);
+                self.problems.note("signalling", sent.as_ref());
+                if first && let Err(cause) = sent {
+                    notices.push(Notice::SignalFailed { pod, action, cause });
+                    continue;
+                }
             }
             let blamed = action.reason.blame().and_then(|blame| self.blamed(blame));
             notices.push(Notice::Step { pod, action, blamed, at: host.now() });

@@ -45,6 +45,16 @@ impl Announcer {
                 Notice::Squeezing(pod) => {
                     tracing::info!(pod = pod.path(), uid = pod.uid, "squeezing its page cache");
                 }
+                Notice::SignalFailed { pod, action, cause } => {
+                    // The pod's other containers may well have been reached.
+                    self.counters.count_kill(&action.reason);
+                    tracing::warn!(
+                        pod = pod.path(),
+                        uid = pod.uid,
+                        cause,
+                        "signal failed; trying again"
+                    );
+                }
                 Notice::Problem(part, problem) => self.problem(part, problem),
             }
         }

@@ -121,7 +121,7 @@ impl Agent for Gracecap {
                     let why = explain_sparing(&spared, blamed.as_deref());
                     node.note(index(&pod.uid), &format!("is spared ({why})"));
                 }
-                Notice::Step { .. } | Notice::Squeezing(_) | Notice::Problem(..) => {}
+                _ => {}
             }
         }
         if let Mode::Live(requests) = mode {

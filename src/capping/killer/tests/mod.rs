@@ -108,7 +108,7 @@ impl Node {
             self.killer.turn(&mut self.host, &mut self.mode).into_iter().filter_map(|notice| {
                 match notice {
                     Notice::Step { action, .. } => Some((action.uid, action.step)),
-                    Notice::Spared { .. } | Notice::Squeezing(_) | Notice::Problem(..) => None,
+                    _ => None,
                 }
             });
         steps.collect()
@@ -256,6 +256,20 @@ fn a_sidecar_and_the_sandbox_outlive_the_first_step() {
         .take(Input::Pod(Arc::new(pod_from(object).removed(Instant::now()))), &mut node.host);
     assert_eq!(node.steps()[1].1, Step::Signal { stop: Stop::Terminate, first: true });
     assert_eq!(node.killed("meshed"), ["main"]);
+}
+
+#[test]
+fn a_signal_that_misses_one_container_reaches_the_others_and_is_reported_as_failed() {
+    let mut node = Node::new(&["--enforce-overdue"]);
+    let object = json!({"metadata": {"uid": "broken"}});
+    node.add("broken", 1, object.clone());
+    fs::remove_file(node.tree.path(&format!("{PODS}/podbroken/main/cgroup.kill"))).unwrap();
+    node.tree.put(&format!("{PODS}/podbroken/main/cgroup.procs"), "garbage");
+    node.killer.take(Input::Pod(Arc::new(pod_from(object).removed(node.host.1))), &mut node.host);
+    let notices = node.killer.turn(&mut node.host, &mut node.mode);
+    let is_failure = |it: &Notice| matches!(it, Notice::SignalFailed { cause, .. } if cause.contains("main/cgroup.procs"));
+    assert!(notices.iter().any(is_failure));
+    assert_eq!(node.killed("broken"), ["sandbox", "sidecar"]);
 }
 
 #[test]
