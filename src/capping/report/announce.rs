@@ -9,7 +9,7 @@ use super::metrics::Counters;
 use super::{explain, explain_sparing};
 use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
 use crate::capping::policy::{Action, Step, Stop};
-use crate::cluster::{Cluster, Event, Events, Pod, Pods, Severity, Subject};
+use crate::cluster::{Cluster, Deletion, Event, Events, Pod, Pods, Severity, Subject};
 use crate::observe::Metrics;
 
 pub struct Announcer {
@@ -98,20 +98,7 @@ impl Announcer {
     }
 
     fn capped(&self, object: &Pod, action: &Action, blamed: Option<&Pod>, at: Instant) {
-        // A cap that is longer than what is left of the pod's own period changes nothing.
-        let own_end =
-            object.deletion.filter(|it| it.stored.is_some() && !it.shortened).map(|it| it.ends_at);
-        let end = own_end.map_or(action.deadline, |own| own.min(action.deadline));
-        let seconds = end.saturating_duration_since(at).as_secs_f64().round();
-        let stored = object.deletion.and_then(|deletion| deletion.stored);
-        let period = object.deletion.and_then(|deletion| deletion.period_until(action.deadline));
-        let new =
-            stored.zip(period).and_then(|(it, period)| it.timestamp_with(period.get().into()));
-        let deadlines = match (stored, new) {
-            (Some(old), Some(new)) => format!("The deadline moves from {} to {new}", old.timestamp),
-            (Some(old), None) => format!("The deletionTimestamp stays at {}", old.timestamp),
-            (None, _) => "The pod's object is already gone".to_owned(),
-        };
+        let (deadlines, seconds) = deadlines(object.deletion, action.deadline, at);
         let (reason, end) = match self.dry_run {
             true => ("GracePeriodCapDryRun", "but for the dry run, the pod would end"),
             false => ("GracePeriodCapped", "the pod ends"),
@@ -142,5 +129,45 @@ impl Announcer {
         let (namespace, name, uid) = (pod.namespace.clone(), pod.name.clone(), pod.uid.clone());
         let subject = Subject::Pod { namespace, name, uid };
         self.events.publish(Event { subject, severity: Severity::Warning, reason, action, note });
+    }
+}
+
+/// What a cap does to the pod's object, and the whole seconds from `now` until the pod ends.
+fn deadlines(deletion: Option<Deletion>, deadline: Instant, now: Instant) -> (String, f64) {
+    let (text, end) = match deletion.and_then(|it| Some((it, it.stored?))) {
+        None => ("The pod's object is already gone".to_owned(), deadline),
+        Some((deletion, old)) => {
+            match deletion.period_until(deadline).and_then(|it| old.timestamp_with(it.get().into()))
+            {
+                Some(new) => {
+                    (format!("The deadline moves from {} to {new}", old.timestamp), deadline)
+                }
+                None => {
+                    // The kubelet keeps the pod's own period, but not one that was shortened.
+                    let end =
+                        if deletion.shortened { deadline } else { deadline.min(deletion.ends_at) };
+                    (format!("The deletionTimestamp stays at {}", old.timestamp), end)
+                }
+            }
+        }
+    };
+    (text, end.saturating_duration_since(now).as_secs_f64().round())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::cluster::pod::StoredDeletion;
+
+    #[test]
+    fn a_cap_that_is_longer_than_the_pods_period_does_not_promise_more_time() {
+        let now = Instant::now();
+        let after = |seconds| now + Duration::from_secs(seconds);
+        let stored = Some(StoredDeletion { timestamp: jiff::Timestamp::UNIX_EPOCH, period: 40 });
+        let deletion = Deletion { stored, first_at: now, ends_at: after(40), shortened: false };
+        assert_eq!(deadlines(Some(deletion), after(600), after(10)).1, 30.0);
+        assert_eq!(deadlines(Some(deletion), after(15), after(10)).1, 5.0);
     }
 }
