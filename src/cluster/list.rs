@@ -30,6 +30,8 @@ pub enum Freshness {
 
 #[derive(Deserialize)]
 struct List<T> {
+    #[serde(default)]
+    kind: String,
     metadata: Position,
     items: Option<Vec<T>>,
 }
@@ -61,7 +63,7 @@ impl Cluster {
         // serde pulls its input, so it waits for the chunks on a thread of its own.
         let (chunks, inbox) = mpsc::channel(1);
         let reader = BufReader::new(Chunks { inbox, current: Bytes::new() });
-        let parsed = tokio::task::spawn_blocking(move || serde_json::from_reader(reader));
+        let parsed = tokio::task::spawn_blocking(move || parse(reader));
         while let Some(frame) = in_time(TIMEOUT, body.frame()).await? {
             let chunk = frame.map_err(ApiError::from_error)?.into_data().unwrap_or_default();
             if chunks.send(chunk).await.is_err() {
@@ -72,6 +74,16 @@ impl Cluster {
         let parsed = parsed.await.map_err(ApiError::from_error)?;
         parsed.map_err(|error| ApiError::unanswered(format!("unreadable answer: {error}")))
     }
+}
+
+/// A pod that is missing from a list counts as force-deleted, so no other answer may pass for an
+/// empty one.
+fn parse<T: DeserializeOwned>(reader: impl Read) -> serde_json::Result<List<T>> {
+    let list: List<T> = serde_json::from_reader(reader)?;
+    if !list.kind.ends_with("List") || list.metadata.resource_version.is_empty() {
+        return Err(serde::de::Error::custom("expected a list with a resourceVersion"));
+    }
+    Ok(list)
 }
 
 struct Chunks {
@@ -88,5 +100,21 @@ impl Read for Chunks {
         let piece = self.current.split_to(buffer.len().min(self.current.len()));
         buffer[..piece.len()].copy_from_slice(&piece);
         Ok(piece.len())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_list_can_be_empty() {
+        let is_read = |text: &str| parse::<()>(text.as_bytes()).is_ok();
+        assert!(is_read(
+            r#"{"kind": "PodList", "metadata": {"resourceVersion": "7"}, "items": null}"#
+        ));
+        assert!(!is_read(r#"{"kind": "Status", "metadata": {}, "status": "Success"}"#));
+        assert!(!is_read(r#"{"kind": "Pod", "metadata": {"resourceVersion": "7"}}"#));
+        assert!(!is_read(r#"{"kind": "PodList", "metadata": {}}"#));
     }
 }
