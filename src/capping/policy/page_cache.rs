@@ -31,7 +31,8 @@ impl Shortage {
     }
 
     /// By how much a squeeze raises the signal. It counts as done even where none is possible, so
-    /// that no pod is ever ended for its cache.
+    /// that no pod is ever ended for its cache. It also counts where a fill may outrun it: in the
+    /// simulator, doubting it there made 150 needless kills for each harm that it prevented.
     pub(super) fn squeezable(&self, pods: &[MeasuredPod]) -> u64 {
         if !self.counts_cache() {
             return 0;

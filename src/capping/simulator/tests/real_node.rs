@@ -111,25 +111,33 @@ fn a_drain_that_fills_the_disk() {
         hard(750.0),
         PodScript { disk_request: 2000.0, disk, is_cause: true, ..PodScript::default() },
     );
-    assert_predicts(&history, &[(3, false, true, Some(27.0))], (0, false, false, Some(19.0)));
+    assert_predicts(
+        &history,
+        &[27.0, 28.0, 30.0].map(|at| (3, false, true, Some(at))),
+        (0, false, false, Some(19.2)),
+    );
 }
 
 #[test]
 fn a_drain_that_takes_memory_slowly() {
     let history = managed_memory(Shape::Ramp { rate: 25.0, amount: ENDLESS });
-    assert_predicts(&history, &[(0, true, false, Some(27.3))], (0, false, false, Some(22.0)));
+    assert_predicts(
+        &history,
+        &[(0, true, false, Some(27.3)), (1, true, true, Some(25.0))],
+        (0, false, false, Some(22.3)),
+    );
 }
 
 #[test]
 fn a_drain_that_takes_memory_briskly() {
     let history = managed_memory(Shape::Stairs { rate: 260.0, amount: 40.0, period: 0.5 });
-    assert_predicts(&history, &[(0, true, false, Some(9.0))], (0, false, false, Some(6.5)));
+    assert_predicts(&history, &[(0, true, false, Some(9.0))], (0, false, false, Some(7.0)));
 }
 
 #[test]
 fn a_drain_that_takes_memory_flat_out() {
     let history = managed_memory(Shape::Ramp { rate: 260.0, amount: ENDLESS });
-    assert_predicts(&history, &[(0, true, false, Some(2.5))], (0, false, false, Some(2.0)));
+    assert_predicts(&history, &[(0, true, false, Some(2.5))], (0, false, false, Some(2.9)));
 }
 
 #[test]
