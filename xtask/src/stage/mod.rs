@@ -188,7 +188,7 @@ impl Stage {
         Ok((free.saturating_sub(total * percent_free / 100) * size) >> 20)
     }
 
-    /// How many processes the kernel's OOM killer has ended since the node booted.
+    /// The kernel's count of OOM kills. It counts a process twice when it ends the whole container.
     pub fn oom_kills(&self) -> Result<u64> {
         let line = self.lab.node.sh("grep '^oom_kill ' /proc/vmstat")?;
         Ok(line.trim_start_matches("oom_kill").trim().parse()?)

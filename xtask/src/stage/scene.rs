@@ -93,11 +93,9 @@ pub struct Harm {
 impl fmt::Display for Harm {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { healthy_lost, oom_kills, tainted } = self;
-        let taint = if *tainted { "a" } else { "no" };
-        write!(
-            f,
-            "{healthy_lost} of 3 healthy pods lost, {oom_kills} OOM kills, {taint} pressure taint"
-        )
+        let (kill, taint) =
+            (if *oom_kills > 0 { "an" } else { "no" }, if *tainted { "a" } else { "no" });
+        write!(f, "{healthy_lost} of 3 healthy pods lost, {kill} OOM kill, {taint} pressure taint")
     }
 }
 

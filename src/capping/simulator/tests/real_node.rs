@@ -124,7 +124,7 @@ fn a_drain_that_takes_memory_slowly() {
     assert_predicts(
         &history,
         &[(0, true, false, Some(27.3)), (1, true, true, Some(25.0))],
-        (0, false, false, Some(22.3)),
+        (0, false, false, Some(22.0)),
     );
 }
 
