@@ -1,5 +1,7 @@
 //! `cargo xtask simulate`: the closed-loop simulator's scoreboard.
 
+use std::process::Command;
+
 use anyhow::Result;
 
 use crate::process::{Run, cargo};
@@ -22,12 +24,17 @@ pub struct Args {
 }
 
 impl Args {
-    /// The policy is private to the crate, so the simulator is one of its ignored tests.
     pub fn run(self) -> Result<()> {
-        let mut test = cargo();
-        test.args(["test", "--quiet", "--lib", "simulator::tests::scoreboard"]).args(OPTIMISED);
-        test.args(["--", "--ignored", "--nocapture"])
-            .env("SIMULATE_HISTORIES", self.histories.to_string());
+        let mut test = optimised_test("simulator::tests::scoreboard");
+        test.env("SIMULATE_HISTORIES", self.histories.to_string());
         test.envs(self.seed.map(|seed| ("SIMULATE_SEED", seed.to_string()))).run()
     }
+}
+
+/// The policy is private to the crate, so what measures it is one of the crate's ignored tests.
+pub fn optimised_test(name: &str) -> Command {
+    let mut test = cargo();
+    test.args(["test", "--quiet", "--lib", name]).args(OPTIMISED);
+    test.args(["--", "--ignored", "--nocapture"]);
+    test
 }

@@ -2,10 +2,9 @@
 
 use anyhow::Result;
 
-use crate::process::{Run, cargo};
+use crate::process::Run;
+use crate::simulate::optimised_test;
 
-/// The policy is private to the crate, so the measurement is one of its ignored tests.
 pub fn run() -> Result<()> {
-    let test = ["test", "--release", "--lib", "decision_time_scales"];
-    cargo().args(test).args(["--", "--ignored", "--nocapture"]).run()
+    optimised_test("decision_time_scales").run()
 }
