@@ -12,7 +12,7 @@ const SAMPLES: u32 = 32;
 /// signal. The fall is measured over the same length of time.
 pub fn lead(resource: Resource) -> Duration {
     match resource {
-        // Ten times the 30 ms from a threshold to SIGKILL that `bench reaction` measures.
+        // Five times the longest that `bench reaction` has measured from a threshold to SIGKILL.
         Resource::Memory => Duration::from_millis(300),
         // Pids are sampled ten times less often than memory.
         Resource::Pids => Duration::from_secs(1),

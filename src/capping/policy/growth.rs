@@ -179,8 +179,15 @@ impl LookBack<'_> {
         self.of(self.history.unexplained.get(signal))
     }
 
+    /// Cache is measured from its trough. It comes and goes all the time, and an old peak would
+    /// pass the blame for its return to a pod.
     pub fn of_page_cache(&self, signal: Signal) -> Growth {
-        self.of(self.history.page_cache.get(signal))
+        let Some(series) = self.history.page_cache.get(signal) else { return Growth::default() };
+        let recent = series.peaks.iter().filter(|(slot, _)| *slot + 1 >= self.from_slot);
+        let trough = recent.map(|(_, peak)| *peak).min().unwrap_or(series.latest);
+        let from_trough = series.latest.saturating_sub(trough).try_into().unwrap_or_default();
+        let from_peak = self.of(Some(series));
+        Growth { amount: from_peak.amount.max(from_trough), ..from_peak }
     }
 
     fn of(&self, series: Option<&Series>) -> Growth {

@@ -51,7 +51,9 @@ impl Shortage {
             return false;
         }
         let spare = self.reading.reclaimable.saturating_sub(self.shortfall());
-        let will_be_real = growth.per_second() * KUBELET_HANG.as_secs_f64() > spare as f64;
+        let will_be_real = growth.per_second().min(self.fall_per_second)
+            * KUBELET_HANG.as_secs_f64()
+            > spare as f64;
         // A kubelet that hangs over cache harms nobody. An eviction does, and so does a new taint.
         let saves_a_taint =
             self.threshold.is_hard() && !matches!(self.state, State::Reclaiming { .. });

@@ -57,6 +57,27 @@ fn cache_shields_a_growing_drain_only_where_the_kubelet_already_hangs_on_it() {
 }
 
 #[test]
+fn cache_that_comes_back_is_not_blamed_on_a_drain_that_grew_before_it() {
+    for request in [0, CAPACITY] {
+        let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 500, 10)]));
+        scene.pod("drain").memory_request = request;
+        let cache = |scene: &mut Scene, mi: u64, available: u64| {
+            scene.pod("reader").page_cache = mi * MI;
+            scene.pod("reader").usage.insert(Resource::Memory, (10 + mi) * MI);
+            let reading =
+                Reading { reclaimable: mi * MI, ..Reading::new(available * MI, CAPACITY) };
+            scene.readings.set(MEMORY, Some(reading));
+        };
+        scene.run(5.0);
+        cache(&mut scene, 0, 1200);
+        scene.run(30.0);
+        scene.take(MEMORY, "drain", 200.0).run(3.0);
+        cache(&mut scene, 620, 380);
+        assert_eq!(scene.run(200.0), NOTHING, "with a request of {request}");
+    }
+}
+
+#[test]
 fn a_fall_that_cache_hides_from_the_signal_still_widens_the_margin() {
     let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 290, 0)]));
     scene.pod("drain").memory_request = 0;

@@ -5,7 +5,7 @@ use super::{Gauge, History, PodScript};
 
 /// The longest step. An agent's turns fall between steps, and make them shorter.
 const STEP: f64 = 0.1;
-/// From a decision until the victim stops, as `bench reaction` measures it on the emulated node.
+/// From a decision until the victim stops: a little over the median of `bench reaction`.
 const SIGKILL_TAKES: f64 = 0.03;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
