@@ -49,7 +49,13 @@ impl Args {
         let mut failures = 0;
         for (version, cgroup, driver, image_disk) in NODES.into_iter().filter(|node| wanted(node.0))
         {
-            let options = Options { kubernetes: version.into(), cgroup, driver, image_disk };
+            let options = Options {
+                kubernetes: version.into(),
+                cgroup,
+                driver,
+                image_disk,
+                ..Options::default()
+            };
             let start = Instant::now();
             let outcome = Suite::Node.run(Some(&options), filters);
             failures += usize::from(outcome.is_err());

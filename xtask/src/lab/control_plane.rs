@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use super::{Lab, daemon, uncommented};
+use super::{Lab, daemon, extra_feature_gate, uncommented};
 use crate::tools::{self, ETCD};
 
 pub fn start_api(lab: &Lab) -> Result<()> {
@@ -30,6 +30,7 @@ pub fn start_controllers(lab: &Lab) -> Result<()> {
 }
 
 fn start(lab: &Lab, program: &str, flags: &str) -> Result<()> {
-    let flags = uncommented(flags);
+    let gate = extra_feature_gate(&lab.version).map(|gate| format!("--feature-gates={gate}=true"));
+    let flags = uncommented(flags).chain(gate.as_deref());
     daemon::start(program, Command::new(tools::kubernetes(&lab.version, program)?).args(flags))
 }

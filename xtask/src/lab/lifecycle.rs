@@ -26,13 +26,22 @@ pub struct Options {
     /// Give images and containers a filesystem of their own
     #[arg(long)]
     pub image_disk: bool,
+    /// The node's release of Debian. trixie also has crun, gVisor and systemd-oomd
+    #[arg(long, default_value = "bookworm")]
+    pub debian: Debian,
+    /// What runs the node's containers. crun needs --debian trixie
+    #[arg(long, default_value = "runc")]
+    pub runtime: Runtime,
+    /// Confine containers with AppArmor. It needs --debian trixie
+    #[arg(long)]
+    pub apparmor: bool,
 }
 
 /// For verbs that can share one boot.
 #[derive(clap::Args)]
 pub struct Choice {
     /// Use the lab that `cargo xtask lab` started, and leave it up
-    #[arg(long, conflicts_with_all = ["kubernetes", "cgroup", "driver", "image_disk"])]
+    #[arg(long, conflicts_with = "Options")]
     reuse: bool,
     #[command(flatten)]
     options: Options,
@@ -61,6 +70,18 @@ pub enum Driver {
     Cgroupfs,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Debian {
+    Bookworm,
+    Trixie,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Runtime {
+    Runc,
+    Crun,
+}
+
 impl Default for Options {
     fn default() -> Self {
         Self {
@@ -68,6 +89,9 @@ impl Default for Options {
             cgroup: Cgroup::V2,
             driver: Driver::Systemd,
             image_disk: false,
+            debian: Debian::Bookworm,
+            runtime: Runtime::Runc,
+            apparmor: false,
         }
     }
 }
@@ -98,7 +122,12 @@ impl Drop for Running {
 /// Fetches and builds whatever `up` needs and the cache lacks.
 pub fn prepare(options: &Options) -> Result<()> {
     prepare_api(options)?;
-    machine::prepare()
+    let has_the_packages = options.debian == Debian::Trixie;
+    ensure!(
+        has_the_packages || (options.runtime == Runtime::Runc && !options.apparmor),
+        "--runtime crun and --apparmor need --debian trixie"
+    );
+    machine::prepare(options.debian)
 }
 
 fn prepare_api(options: &Options) -> Result<()> {

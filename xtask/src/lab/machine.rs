@@ -7,7 +7,10 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Cgroup, Driver, Options, daemon, image, run_file, uncommented};
+use super::{
+    Cgroup, Debian, Driver, Options, Runtime, daemon, extra_feature_gate, image, run_file,
+    uncommented,
+};
 use crate::cache_dir;
 use crate::process::Run;
 use crate::tools::{self, MKE2FS, MMDEBSTRAP, QEMU};
@@ -32,37 +35,46 @@ const FILES: [(&str, &str); 9] = [
     ("var/lib/kubelet/config.yaml", include_str!("templates/kubelet.yaml")),
 ];
 
-fn rootfs() -> PathBuf {
-    cache_dir().join("rootfs")
+/// What only the matrix and the benchmarks use, so that `.ci/run` does not wait for it.
+const TRIXIE_PACKAGES: &str = "apparmor,crun,runsc,systemd-oomd";
+
+fn rootfs(debian: Debian) -> PathBuf {
+    cache_dir().join(if debian == Debian::Trixie { "rootfs-trixie" } else { "rootfs" })
 }
 
-pub fn prepare() -> Result<()> {
+pub fn prepare(debian: Debian) -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "the lab's node needs an x86-64 host");
     QEMU.path()?;
     MKE2FS.path()?;
     let _turn = tools::take_turn("rootfs")?;
-    if rootfs().exists() {
+    if rootfs(debian).exists() {
         return Ok(());
     }
     let mut mmdebstrap = MMDEBSTRAP.command()?;
     eprintln!("building the node's Debian system (once; about two minutes)");
-    let partial = rootfs().with_extension("partial");
+    let partial = rootfs(debian).with_extension("partial");
     if partial.exists() {
         // An interrupted mmdebstrap may have left /dev or /proc mounted in there.
         Command::new("rm").args(["-rf", "--one-file-system"]).arg(&partial).read()?;
     }
     mmdebstrap.args(["--quiet", "--variant=apt", "--dpkgopt=path-exclude=/usr/share/doc/*"]);
-    mmdebstrap.args([&format!("--include={PACKAGES}"), "bookworm"]).arg(&partial);
+    mmdebstrap.arg(format!("--include={PACKAGES}"));
+    match debian {
+        Debian::Bookworm => mmdebstrap.arg("bookworm"),
+        Debian::Trixie => mmdebstrap.args([&format!("--include={TRIXIE_PACKAGES}"), "trixie"]),
+    };
+    mmdebstrap.arg(&partial);
     crate::netns::outside_lab(|| mmdebstrap.read())?;
-    Ok(fs::rename(partial, rootfs())?)
+    Ok(fs::rename(partial, rootfs(debian))?)
 }
 
 pub fn boot(options: &Options) -> Result<()> {
     write_disk(options)?;
     let unified = u8::from(options.cgroup == Cgroup::V2);
     let kernel_flags = uncommented(include_str!("templates/kernel.flags")).collect::<Vec<_>>();
+    let (kernel_flags, apparmor) = (kernel_flags.join(" "), u8::from(options.apparmor));
     let kernel_flags =
-        format!("{} systemd.unified_cgroup_hierarchy={unified}", kernel_flags.join(" "));
+        format!("{kernel_flags} apparmor={apparmor} systemd.unified_cgroup_hierarchy={unified}");
     let mut qemu = QEMU.command()?;
     qemu.args(["-nodefaults", "-nographic", "-serial", "stdio", "-accel", "tcg,thread=multi"])
         .args(["-cpu", "qemu64,+rdrand", "-smp", "2", "-m", MEMORY, "-append", &kernel_flags])
@@ -74,19 +86,26 @@ pub fn boot(options: &Options) -> Result<()> {
         MKE2FS.command()?.args(["-q", "-t", "ext4"]).arg(disk).arg(IMAGE_DISK).read()?;
         qemu.args(["-drive", "file=images.img,format=raw,if=virtio,cache=unsafe"]);
     }
-    qemu.arg("-kernel").arg(rootfs().join("vmlinuz"));
-    qemu.arg("-initrd").arg(rootfs().join("initrd.img"));
+    qemu.arg("-kernel").arg(rootfs(options.debian).join("vmlinuz"));
+    qemu.arg("-initrd").arg(rootfs(options.debian).join("initrd.img"));
     daemon::start("node", &mut qemu)
 }
 
 fn write_disk(options: &Options) -> Result<()> {
     let root = run_file("root");
-    Command::new("cp").arg("-al").arg(rootfs()).arg(&root).read()?;
+    Command::new("cp").arg("-al").arg(rootfs(options.debian)).arg(&root).read()?;
 
     let systemd = options.driver == Driver::Systemd;
     for (path, template) in FILES {
         let text = template
             .replace("@DRIVER@", if systemd { "systemd" } else { "cgroupfs" })
+            .replace("@RUNTIME@", if options.runtime == Runtime::Crun { "crun" } else { "runc" })
+            .replace(
+                "@GATES@",
+                &extra_feature_gate(&options.kubernetes)
+                    .map(|gate| format!("{gate}: true"))
+                    .unwrap_or_default(),
+            )
             .replace("@SYSTEMD_CGROUP@", &systemd.to_string());
         fs::write(vacate(&root, path)?, text)?;
     }
@@ -108,11 +127,13 @@ fn write_disk(options: &Options) -> Result<()> {
     for unit in ["kubelet.service", "lab-shell.service"] {
         symlink(format!("../{unit}"), vacate(&root, &format!("{wanted}/{unit}"))?)?;
     }
-    // Only the benchmark runs earlyoom, and nothing may start by itself in the middle of a test.
-    vacate(&root, &format!("{wanted}/earlyoom.service"))?;
+    // Only the benchmark runs these, and nothing may start by itself in the middle of a test.
+    for unit in ["earlyoom", "systemd-oomd"] {
+        vacate(&root, &format!("{wanted}/{unit}.service"))?;
+    }
     fs::remove_dir_all(root.join("etc/systemd/system/timers.target.wants"))?;
 
-    write_images(&root)?;
+    write_images(&rootfs(options.debian), &root)?;
     let disk = run_file("disk.img");
     MKE2FS
         .command()?
@@ -135,11 +156,11 @@ fn vacate(root: &Path, path: &str) -> Result<PathBuf> {
 }
 
 /// `kubelet.service` imports these before the kubelet's first start.
-fn write_images(root: &Path) -> Result<()> {
+fn write_images(rootfs: &Path, root: &Path) -> Result<()> {
     let files = tempfile::tempdir()?;
     fs::create_dir(files.path().join("tmp"))?;
     let busybox = vacate(files.path(), "bin/busybox")?;
-    let original = rootfs().join("bin/busybox");
+    let original = rootfs.join("bin/busybox");
     fs::copy(&original, &busybox)?;
     let applets = Command::new(original).arg("--list").read()?;
     for applet in applets.lines().filter(|&applet| applet != "busybox") {

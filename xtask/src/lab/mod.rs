@@ -19,7 +19,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-pub use lifecycle::{Cgroup, Choice, Driver, Options, Running, down, prepare, up, up_api};
+pub use lifecycle::{
+    Cgroup, Choice, Debian, Driver, Options, Running, Runtime, down, prepare, up, up_api,
+};
 pub use node::Node;
 
 use crate::api::Api;
@@ -99,4 +101,9 @@ fn run_file(name: &str) -> PathBuf {
 /// The flags of a `.flags` template.
 fn uncommented(template: &str) -> impl Iterator<Item = &str> {
     template.lines().filter(|line| !line.starts_with('#'))
+}
+
+/// The gate that this version needs for the tests, and has off by default.
+fn extra_feature_gate(version: &str) -> Option<&'static str> {
+    version.starts_with("1.33.").then_some("PodLevelResources")
 }

@@ -1,6 +1,7 @@
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
 authentication: {x509: {clientCAFile: /etc/kubernetes/ca.crt}}
+featureGates: {@GATES@}
 cgroupDriver: @DRIVER@
 staticPodPath: /etc/kubernetes/manifests
 nodeStatusUpdateFrequency: 3s
