@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use super::document::Document;
 use super::syntax::{Pairs, Table, parse_seconds};
-use super::{Error, quoted};
+use super::{Error, FeatureGates, quoted};
 
 const DEFAULT_HARD: [(&str, &str); 5] = [
     ("memory.available", "100Mi"),
@@ -58,6 +58,7 @@ pub struct Config {
     pub max_pod_grace_period: i32,
     pub enforces_allocatable: Option<bool>,
     pub enforces_storage_limits: Option<bool>,
+    pub feature_gates: FeatureGates,
     pub pod_logs_dir: Option<PathBuf>,
     pub warnings: Vec<String>,
     merges_defaults: bool,
@@ -114,6 +115,17 @@ impl Config {
             "enforceNodeAllocatable" => {
                 self.enforces_allocatable = value.map(lists_pods).transpose()?;
             }
+            "featureGates" => match value.map(Value::as_object) {
+                None => self.feature_gates.clear(),
+                Some(gates) => {
+                    for (gate, value) in gates.ok_or("write a map like {SomeFeature: true}")? {
+                        match value {
+                            Value::Null => self.feature_gates.remove(gate),
+                            _ => self.feature_gates.insert(gate.clone(), boolean(value)?),
+                        };
+                    }
+                }
+            },
             "podLogsDir" => {
                 let path = value.map(|path| path.as_str().ok_or("write a path like /var/log/pods"));
                 self.pod_logs_dir =

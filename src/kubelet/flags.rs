@@ -48,7 +48,7 @@ pub struct Flags {
     /// 0 ends it at once. With a negative value, soft thresholds cap nothing.
     #[arg(long, env = "GRACECAP_EVICTION_MAX_POD_GRACE_PERIOD", value_name = "SECONDS")]
     #[arg(value_parser = syntax::parse_seconds, allow_negative_numbers = true)]
-    eviction_max_pod_grace_period: Option<i32>,
+    pub(super) eviction_max_pod_grace_period: Option<i32>,
 
     /// A hard threshold on the kernel's MemAvailable; 0 turns it off
     ///

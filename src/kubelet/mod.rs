@@ -23,7 +23,7 @@ use std::path::PathBuf;
 
 pub use flags::Flags;
 pub use loader::Loader;
-pub use version::KubeletVersion;
+pub use version::{Behaviour, FeatureGates, KubeletVersion};
 
 use crate::eviction::Threshold;
 
@@ -36,6 +36,7 @@ pub struct Settings {
     pub max_pod_grace_period: i64,
     /// The kubelet's `localStorageCapacityIsolation`.
     pub enforces_storage_limits: bool,
+    pub feature_gates: FeatureGates,
     pub source: Source,
     /// The latest reload failed, and these are the last good settings.
     pub stale: bool,

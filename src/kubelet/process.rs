@@ -77,7 +77,12 @@ impl Kubelet {
             config.enforces_allocatable = Some(enforced.contains(&"pods"));
         }
         if let Some(value) = self.flag("--local-storage-capacity-isolation") {
-            config.enforces_storage_limits = Some(value.starts_with(['1', 't', 'T']));
+            config.enforces_storage_limits = Some(is_true(value));
+        }
+        // Unlike the others, this flag adds to the files' map.
+        let gates = self.values("--feature-gates").flat_map(|list| list.split(','));
+        for (gate, value) in gates.filter_map(|pair| pair.split_once('=')) {
+            config.feature_gates.insert(gate.trim().into(), is_true(value.trim()));
         }
         Ok(())
     }
@@ -85,6 +90,10 @@ impl Kubelet {
     fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         self.flags.iter().filter(move |(flag, _)| flag == name).map(|(_, value)| value.as_str())
     }
+}
+
+fn is_true(value: &str) -> bool {
+    value.starts_with(['1', 't', 'T'])
 }
 
 /// The kubelet takes no operands, so a word after a flag is that flag's value.

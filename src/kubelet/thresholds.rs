@@ -10,6 +10,9 @@ use crate::eviction::{Amount, Filesystem, Signal, Threshold};
 
 /// The settings in force, given what the kubelet has and the agent's own flags.
 pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Settings, Error> {
+    let kubelets_cap = config.max_pod_grace_period;
+    // The kubelet's manual says that a pod then keeps its own period, but its code gives it 1 s.
+    config.max_pod_grace_period = kubelets_cap.max(0);
     flags.apply_to(&mut config);
     let mut thresholds = kubelet_thresholds(&config)?;
     if config.enforces_allocatable.unwrap_or(source.is_complete()) {
@@ -45,12 +48,18 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
             "evictionMaxPodGracePeriod is {}: soft thresholds cap nothing while it is negative",
             config.max_pod_grace_period
         ));
+    } else if kubelets_cap < 0 && flags.eviction_max_pod_grace_period.is_none() {
+        warnings.push(format!(
+            "the kubelet's evictionMaxPodGracePeriod is {kubelets_cap}, with which it evicts at \
+             once under a soft threshold, so the cap is 0"
+        ));
     }
     warnings.extend(source_warning(source).map(String::from));
     Ok(Settings {
         thresholds,
         max_pod_grace_period: config.max_pod_grace_period.into(),
         enforces_storage_limits: config.enforces_storage_limits.unwrap_or(source.is_complete()),
+        feature_gates: config.feature_gates,
         source,
         stale: false,
         warnings,

@@ -6,12 +6,12 @@ use std::time::Instant;
 use super::problems::{KILL_PATH, MEMORY, Problems};
 use crate::eviction::{Reading, Readings, Signal};
 use crate::host::{self, Kubepods, Meminfo, MemoryUse, PodCgroup, Root};
-use crate::kubelet::KubeletVersion;
+use crate::kubelet::Behaviour;
 
 pub trait Host {
     fn now(&self) -> Instant;
     /// The signals for memory and pids.
-    fn read_node(&mut self, version: KubeletVersion, problems: &mut Problems) -> Readings;
+    fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings;
     /// Finds the pods' cgroups again, for the two calls below.
     fn find_pods(&mut self, problems: &mut Problems);
     fn read_pod(&self, uid: &str, counts_pids: bool) -> PodSample;
@@ -66,7 +66,7 @@ impl RealHost {
 
     fn read_memory(
         &mut self,
-        version: KubeletVersion,
+        kubelet: Behaviour,
         readings: &mut Readings,
     ) -> Result<(), host::Error> {
         let Meminfo { kernel, hugepage_pool, swap_free } = Meminfo::read(&self.root)?;
@@ -76,11 +76,12 @@ impl RealHost {
         readings.set(Signal::MemAvailable, Some(Reading { reclaimable: swap, ..kernel }));
 
         let used = host::node_memory(&self.root)?;
-        let reserved = if version.subtracts_hugepages() { hugepage_pool } else { 0 };
-        let available = kernel.capacity.saturating_sub(used.working_set.saturating_add(reserved));
+        let reserved = if kubelet.subtracts_hugepages { hugepage_pool } else { 0 };
+        let capacity = kernel.capacity.saturating_sub(reserved);
+        let available = capacity.saturating_sub(used.working_set);
         // This signal misses kernel memory, so its cache is spare only as far as the kernel agrees.
         let reclaimable = used.page_cache.min(kernel.available.saturating_sub(available));
-        readings.set(Signal::Memory, Some(Reading { available, reclaimable, ..kernel }));
+        readings.set(Signal::Memory, Some(Reading { available, capacity, reclaimable }));
         Ok(())
     }
 }
@@ -90,12 +91,12 @@ impl Host for RealHost {
         Instant::now()
     }
 
-    fn read_node(&mut self, version: KubeletVersion, problems: &mut Problems) -> Readings {
+    fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings {
         if !self.kill_path_works {
             self.kill_path_works = problems.note(KILL_PATH, self.check_kill_path()).is_some();
         }
         let mut readings = Readings::default();
-        problems.note(MEMORY, self.read_memory(version, &mut readings));
+        problems.note(MEMORY, self.read_memory(kubelet, &mut readings));
         if let Some(kubepods) = &self.kubepods {
             let allocatable = problems.note("allocatable-memory", kubepods.allocatable_memory());
             readings.set(Signal::AllocatableMemory, allocatable.flatten());

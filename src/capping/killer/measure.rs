@@ -9,13 +9,16 @@ use crate::capping::policy::{
     ContainerKind, ContainerStorage, MeasuredPod, Storage, Termination, Usage, VolumeStorage,
 };
 use crate::cluster::Pod;
+use crate::cluster::pod::Request;
 use crate::eviction::{Filesystem, Resource};
 use crate::host::{PodDisk, Tally};
+use crate::kubelet::Behaviour;
 
 pub fn measure(
     tracked: &TrackedPod,
     sample: PodSample,
     spaces: &Spaces,
+    kubelet: Behaviour,
     now: Instant,
 ) -> MeasuredPod {
     let pod = &*tracked.object;
@@ -28,8 +31,8 @@ pub fn measure(
     MeasuredPod {
         uid: pod.uid.clone(),
         priority: pod.priority,
-        memory_request: pod.memory_request,
-        storage_request: pod.storage_request,
+        memory_request: request(pod.memory_request, kubelet),
+        storage_request: request(pod.storage_request, kubelet),
         is_static: pod.mirror_of.is_some(),
         is_the_agent: sample.is_the_agent,
         is_excluded: pod.excluded,
@@ -42,6 +45,14 @@ pub fn measure(
         processes: sample.processes,
         storage: pod.deletion.and(disk).map(|disk| storage(pod, disk, spaces)),
         may_lack_sigterm: pod.containers.iter().any(|container| container.may_lack_sigterm),
+    }
+}
+
+fn request(request: Request, kubelet: Behaviour) -> u64 {
+    match request.pod_level {
+        Some(pod_level) if kubelet.counts_pod_level_requests => pod_level,
+        _ if kubelet.counts_sidecar_requests => request.with_sidecars,
+        _ => request.without_sidecars,
     }
 }
 

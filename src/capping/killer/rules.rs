@@ -6,7 +6,7 @@ use super::disks::Spaces;
 use crate::capping::Flags;
 use crate::capping::policy::{Rules, StorageLimits};
 use crate::eviction::{Filesystem, Signal, Threshold};
-use crate::kubelet::{KubeletVersion, Settings};
+use crate::kubelet::{Behaviour, Settings};
 
 /// Every threshold in force, each with where it came from.
 pub fn thresholds(settings: &Settings, spaces: &Spaces) -> Vec<(Threshold, String)> {
@@ -26,18 +26,13 @@ pub fn thresholds(settings: &Settings, spaces: &Spaces) -> Vec<(Threshold, Strin
     settings.thresholds.iter().cloned().chain(copies).collect()
 }
 
-pub fn rules(
-    flags: &Flags,
-    settings: &Settings,
-    version: KubeletVersion,
-    spaces: &Spaces,
-) -> Rules {
+pub fn rules(flags: &Flags, settings: &Settings, kubelet: Behaviour, spaces: &Spaces) -> Rules {
     Rules {
         thresholds: thresholds(settings, spaces).into_iter().map(|(it, _)| it).collect(),
         cap: u64::try_from(settings.max_pod_grace_period).ok().map(Duration::from_secs),
         storage_limits: match settings.enforces_storage_limits {
             false => StorageLimits::None,
-            true if version.limits_sidecar_storage() => StorageLimits::WithSidecars,
+            true if kubelet.limits_sidecar_storage => StorageLimits::WithSidecars,
             true => StorageLimits::WithoutSidecars,
         },
         act_ahead: flags.act_ahead,

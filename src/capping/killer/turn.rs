@@ -15,7 +15,7 @@ use crate::capping::Flags;
 use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, Step};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
-use crate::kubelet::{KubeletVersion, Settings};
+use crate::kubelet::{Behaviour, KubeletVersion, Settings};
 
 /// A rollout changes many terminating pods at once, and each decision measures every pod. A
 /// threshold that turns short does not wait for this.
@@ -30,6 +30,8 @@ pub struct Killer {
     flags: Flags,
     pub(super) settings: Settings,
     version: KubeletVersion,
+    /// What follows from the version and the settings.
+    kubelet: Behaviour,
     pub(super) policy: Policy,
     pub(super) pods: TrackedPods,
     pub(super) spaces: Spaces,
@@ -43,9 +45,10 @@ pub struct Killer {
 
 impl Killer {
     pub fn new(flags: Flags, settings: Settings) -> Self {
-        let (spaces, version) = (Spaces::default(), KubeletVersion::default());
+        let (spaces, kubelet) = (Spaces::default(), Behaviour::default());
         Self {
-            policy: Policy::new(rules(&flags, &settings, version, &spaces)),
+            policy: Policy::new(rules(&flags, &settings, kubelet, &spaces)),
+            version: KubeletVersion::default(),
             pods: TrackedPods::default(),
             problems: Problems::default(),
             news_due: None,
@@ -53,7 +56,7 @@ impl Killer {
             planned: None,
             flags,
             settings,
-            version,
+            kubelet,
             spaces,
         }
     }
@@ -170,7 +173,7 @@ impl Killer {
     }
 
     pub(super) fn observe(&mut self, host: &mut impl Host) -> Instant {
-        let mut readings = host.read_node(self.version, &mut self.problems);
+        let mut readings = host.read_node(self.kubelet, &mut self.problems);
         let now = host.now();
         self.spaces.add_to(&mut readings, &mut self.problems, now);
         self.policy.observe(readings, now);
@@ -182,8 +185,9 @@ impl Killer {
         let now = host.now();
         let counts_pids = self.policy.is_near(Resource::Pids, now);
         let wanted = self.pods.iter().filter(|it| every_pod || it.object.deletion.is_some());
-        let each = wanted
-            .map(|it| measure(it, host.read_pod(&it.object.uid, counts_pids), &self.spaces, now));
+        let each = wanted.map(|it| {
+            measure(it, host.read_pod(&it.object.uid, counts_pids), &self.spaces, self.kubelet, now)
+        });
         each.collect()
     }
 
@@ -192,6 +196,7 @@ impl Killer {
     }
 
     fn renew_rules(&mut self) {
-        self.policy.set_rules(rules(&self.flags, &self.settings, self.version, &self.spaces));
+        self.kubelet = self.version.behaviour(&self.settings.feature_gates);
+        self.policy.set_rules(rules(&self.flags, &self.settings, self.kubelet, &self.spaces));
     }
 }

@@ -12,11 +12,11 @@ use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
 use crate::capping::killer::{Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems};
 use crate::capping::policy::{Step, Stop};
 use crate::capping::report::{explain, explain_sparing};
-use crate::cluster::pod::{Container, StoredDeletion};
+use crate::cluster::pod::{Container, Request, StoredDeletion};
 use crate::cluster::{Deletion, Pod};
 use crate::eviction::{Amount, Filesystem, Reading, Readings, Signal, Threshold};
 use crate::host::{MemoryUse, PodCgroup, PodDisk, Space, Tally};
-use crate::kubelet::{KubeletVersion, Settings, Source};
+use crate::kubelet::{Behaviour, Settings, Source};
 
 /// A walk takes this long, so its figure is older than the free space that comes with it.
 const WALK_TAKES: f64 = 0.05;
@@ -149,6 +149,7 @@ fn settings(history: &History) -> Settings {
             .collect(),
         max_pod_grace_period: history.kubelet.cap as i64,
         enforces_storage_limits: true,
+        feature_gates: Default::default(),
         source: Source::Configz,
         stale: false,
         warnings: Vec::new(),
@@ -208,8 +209,8 @@ impl ModelHost<'_, '_> {
             deletion,
             finished: state.phase == Phase::Gone,
             priority: script.priority,
-            memory_request: bytes(script.memory_request),
-            storage_request: bytes(script.disk_request),
+            memory_request: Request::of(bytes(script.memory_request)),
+            storage_request: Request::of(bytes(script.disk_request)),
             containers: vec![Container {
                 may_lack_sigterm: script.has_pre_stop_hook,
                 ..Container::default()
@@ -225,7 +226,7 @@ impl Host for ModelHost<'_, '_> {
         instant(self.0.time)
     }
 
-    fn read_node(&mut self, _: KubeletVersion, _: &mut Problems) -> Readings {
+    fn read_node(&mut self, _: Behaviour, _: &mut Problems) -> Readings {
         let mut readings = Readings::default();
         for gauge in [Gauge::MemAvailable, Gauge::Memory, Gauge::Allocatable] {
             readings.set(signal(gauge), Some(self.reading(gauge)));

@@ -12,6 +12,7 @@ use k8s_openapi::api::core::v1::Toleration;
 
 use super::Exclusions;
 use super::clock::ServerClock;
+pub use resources::Request;
 pub(super) use wire::Wire;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -32,8 +33,8 @@ pub struct Pod {
     pub grace_period_seconds: i64,
     /// The longest native `preStop.sleep`.
     pub pre_stop_sleep_seconds: u64,
-    pub memory_request: u64,
-    pub storage_request: u64,
+    pub memory_request: Request,
+    pub storage_request: Request,
     pub storage_limit: Option<u64>,
     /// The disk-backed ones.
     pub empty_dirs: Vec<EmptyDir>,

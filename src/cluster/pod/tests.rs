@@ -31,7 +31,8 @@ fn deleted(time: &str, period: i64) -> Value {
 
 #[test]
 fn the_request_is_the_most_that_runs_at_once_plus_overhead() {
-    let request = |spec| pod_from(json!({"metadata": {}, "spec": spec})).memory_request;
+    let request =
+        |spec| pod_from(json!({"metadata": {}, "spec": spec})).memory_request.with_sidecars;
     let (main, sidecar) = (container("main", "100", false), container("sidecar", "20", true));
     let init = container("init", "110", false);
     assert_eq!(request(json!({"containers": [main, main]})), 200);
@@ -39,10 +40,6 @@ fn the_request_is_the_most_that_runs_at_once_plus_overhead() {
     assert_eq!(request(json!({"initContainers": [sidecar, init], "containers": [main]})), 130);
     assert_eq!(request(json!({"containers": [main], "overhead": {"memory": "5"}})), 105);
     assert_eq!(request(json!({"containers": [{}], "overhead": {"memory": "5"}})), 0);
-    assert_eq!(
-        request(json!({"containers": [main], "resources": {"requests": {"memory": "1Ki"}}})),
-        1024
-    );
 }
 
 #[test]
@@ -187,8 +184,8 @@ fn every_field_that_is_read_has_the_apis_name() {
         priority: 5,
         grace_period_seconds: 60,
         pre_stop_sleep_seconds: 9,
-        memory_request: 111,
-        storage_request: 222,
+        memory_request: Request { without_sidecars: 110, ..Request::of(111) },
+        storage_request: Request { without_sidecars: 220, ..Request::of(222) },
         storage_limit: Some(244),
         empty_dirs: vec![EmptyDir { name: "disk".into(), size_limit: Some(7) }],
         containers: vec![container("side", 4, true), container("main", 40, false)],
@@ -197,7 +194,14 @@ fn every_field_that_is_read_has_the_apis_name() {
     assert_eq!(read(&object), (expected, Some(StoredDeletion { timestamp, period: 30 })));
 
     object.spec.as_mut().unwrap().resources = resources(amounts("1000", "0"), None);
-    assert_eq!(read(&object).0.memory_request, 1100);
+    assert_eq!(read(&object).0.memory_request.pod_level, Some(1100));
+
+    let main = &mut object.status.as_mut().unwrap().container_statuses.as_mut().unwrap()[0];
+    main.resources = resources(amounts("6", "20"), None);
+    assert_eq!(read(&object).0.memory_request.with_sidecars, 107);
+    let main = &mut object.status.as_mut().unwrap().container_statuses.as_mut().unwrap()[0];
+    main.allocated_resources = amounts("8", "20");
+    assert_eq!(read(&object).0.memory_request.with_sidecars, 109);
 }
 
 #[derive(clap::Parser)]

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Toleration;
 use serde::Deserialize;
 
-use super::resources::{Amounts, Resources, WireQuantity, effective};
+use super::resources::{Amounts, Request, Resources, WireQuantity};
 use super::{Container, EmptyDir, Pod, StoredDeletion};
 use crate::cluster::Exclusions;
 
@@ -118,12 +118,15 @@ struct Condition {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 struct ContainerStatus {
     name: String,
     /// As in `containerd://<id>`.
     #[serde(rename = "containerID")]
     container_id: String,
+    /// These two have what the kubelet has granted, which lags the spec while a resize waits.
+    allocated_resources: Option<Amounts>,
+    resources: Option<Resources>,
 }
 
 impl Wire {
@@ -154,10 +157,12 @@ impl Wire {
             priority: spec.priority,
             grace_period_seconds: spec.termination_grace_period_seconds,
             pre_stop_sleep_seconds: sleep.try_into().unwrap_or_default(),
-            memory_request: spec.total(|it| it.requests.memory, spec.overhead.memory),
-            storage_request: spec.total(|it| it.requests.storage, spec.overhead.storage),
-            storage_limit: Some(spec.total(|it| it.limits.storage, spec.overhead.storage))
-                .filter(|limit| *limit > 0),
+            memory_request: spec.total(|it| it.memory, |it| it.allocated(&status)),
+            storage_request: spec.total(|it| it.storage, |it| &it.resources.requests),
+            storage_limit: Some(
+                spec.total(|it| it.storage, |it| &it.resources.limits).with_sidecars,
+            )
+            .filter(|limit| *limit > 0),
             containers: (spec.init_containers.iter().map(|it| it.with_status(true, &status)))
                 .chain(spec.containers.iter().map(|it| it.with_status(false, &status)))
                 .collect(),
@@ -180,14 +185,26 @@ impl Spec {
         self.init_containers.iter().chain(&self.containers)
     }
 
-    fn total(
-        &self,
-        pick: fn(&Resources) -> Option<WireQuantity>,
-        overhead: Option<WireQuantity>,
-    ) -> u64 {
-        let amount = |it: &ContainerSpec| pick(&it.resources).map_or(0, |it| it.0);
-        let init = self.init_containers.iter().map(|it| (amount(it), it.is_sidecar()));
-        effective(pick(&self.resources), init, self.containers.iter().map(amount), overhead)
+    fn total<'a>(
+        &'a self,
+        resource: fn(&Amounts) -> Option<WireQuantity>,
+        of_container: impl Fn(&'a ContainerSpec) -> &'a Amounts,
+    ) -> Request {
+        let bytes = |amounts| resource(amounts).map_or(0, |it| it.0);
+        Request::add_up(
+            self.resources.is_set().then(|| bytes(&self.resources.requests)),
+            self.init_containers.iter().map(|it| (bytes(of_container(it)), it.is_sidecar())),
+            self.containers.iter().map(|it| bytes(of_container(it))),
+            resource(&self.overhead),
+        )
+    }
+}
+
+impl Status {
+    /// A name is unique among all of a pod's containers.
+    fn of(&self, container: &ContainerSpec) -> Option<&ContainerStatus> {
+        let mut all = self.init_container_statuses.iter().chain(&self.container_statuses);
+        all.find(|it| it.name == container.name)
     }
 }
 
@@ -196,11 +213,15 @@ impl ContainerSpec {
         self.restart_policy == "Always"
     }
 
+    fn allocated<'a>(&'a self, status: &'a Status) -> &'a Amounts {
+        let granted = status.of(self).and_then(|own| {
+            own.allocated_resources.as_ref().or(own.resources.as_ref().map(|it| &it.requests))
+        });
+        granted.unwrap_or(&self.resources.requests)
+    }
+
     fn with_status(&self, is_init: bool, status: &Status) -> Container {
-        let named = |it: &&ContainerStatus| it.name == self.name;
-        let statuses =
-            if is_init { &status.init_container_statuses } else { &status.container_statuses };
-        let (own, is_sidecar) = (statuses.iter().find(named), is_init && self.is_sidecar());
+        let (own, is_sidecar) = (status.of(self), is_init && self.is_sidecar());
         Container {
             name: self.name.clone(),
             id: own.and_then(|own| Some(own.container_id.split_once("://")?.1.to_owned())),

@@ -1,6 +1,6 @@
 use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, find, process_status, summary};
 use crate::eviction::Signal;
-use crate::kubelet::Source;
+use crate::kubelet::{KubeletVersion, Source};
 
 const ALWAYS_MET: &str = "--eviction-hard=memory.available<1Ei";
 
@@ -57,7 +57,8 @@ fn the_kubelets_flags_win_over_its_files() {
          --enforce-node-allocatable= --local-storage-capacity-isolation=false {ALWAYS_MET}"
     ));
     let settings = host.settings("");
-    assert_eq!((settings.max_pod_grace_period, settings.enforces_storage_limits), (-1, false));
+    assert_eq!((settings.max_pod_grace_period, settings.enforces_storage_limits), (0, false));
+    assert!(settings.warnings[0].contains("is -1, with which it evicts at once"));
     assert_eq!(find(&settings, Signal::Memory).unwrap().1, "kubelet flag --eviction-hard");
     assert_eq!(find(&settings, Signal::AllocatableMemory), None);
     assert_eq!(settings.kubelet_root_dir, Some("/data/kubelet".into()));
@@ -70,4 +71,16 @@ fn a_config_file_behind_an_absolute_link_is_the_hosts() {
     std::os::unix::fs::symlink("/data/kubelet", host.path("/kubelet")).unwrap();
     host.start_kubelet("--config=kubelet/config.yaml");
     assert_eq!(summary(&host.settings("")), "pid.available<7");
+}
+
+#[test]
+fn a_feature_gate_on_the_command_line_adds_to_those_of_the_file() {
+    let host = Host::new();
+    host.config(
+        KUBEADM_FILE,
+        "featureGates: {HugepageAwareEviction: false, PodLevelResources: false}",
+    );
+    host.start_kubelet(&format!("--config {KUBEADM_FILE} --feature-gates=PodLevelResources=true"));
+    let behaviour = KubeletVersion::parse("v1.37.0").behaviour(&host.settings("").feature_gates);
+    assert!(behaviour.counts_pod_level_requests && !behaviour.subtracts_hugepages);
 }

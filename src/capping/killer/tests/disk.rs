@@ -88,7 +88,7 @@ fn disk_counts_where_it_lies_on_split_and_shared_filesystems() {
         pods.apply(Arc::default());
         pods.record_walk("", walked(disk));
         let sample = PodSample { has_processes: Some(true), ..PodSample::default() };
-        let pod = measure(pods.iter().next().unwrap(), sample, &spaces, now);
+        let pod = measure(pods.iter().next().unwrap(), sample, &spaces, Behaviour::default(), now);
         assert_eq!(Filesystem::ALL.map(|it| pod.usage[&Resource::Bytes(it)]), expected);
         let (copy, _) = rules::thresholds(&settings, &spaces).pop().unwrap();
         assert_eq!((copy.signal, copy.level.of(0)), (Signal::Bytes(Filesystem::Container), level));

@@ -1,6 +1,7 @@
 //! The killer on a fixture tree, where `cgroup.kill` is a plain file and nothing can die.
 
 mod disk;
+mod versions;
 
 use std::fs;
 use std::sync::{Arc, mpsc};
@@ -18,7 +19,7 @@ use crate::eviction::Readings;
 use crate::flags::NodeArgs;
 use crate::host::PodCgroup;
 use crate::host::tests::{NO_SUCH_PID, Tree};
-use crate::kubelet::KubeletVersion;
+use crate::kubelet::{Behaviour, KubeletVersion};
 use crate::status::Report;
 
 const MI: u64 = 1 << 20;
@@ -37,8 +38,8 @@ impl Host for Paused {
     fn now(&self) -> Instant {
         self.1
     }
-    fn read_node(&mut self, version: KubeletVersion, problems: &mut Problems) -> Readings {
-        self.0.read_node(version, problems)
+    fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings {
+        self.0.read_node(kubelet, problems)
     }
     fn find_pods(&mut self, problems: &mut Problems) {
         self.0.find_pods(problems);
