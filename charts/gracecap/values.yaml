@@ -25,6 +25,8 @@ dryRun: false
 actAhead: true
 # End a terminating pod before the kubelet evicts healthy pods in its place.
 protectHealthyPods: true
+# Also end a pod that nobody has deleted, if its status proves that the kubelet is stopping it, as at `activeDeadlineSeconds`.
+includeStoppingPods: true
 # End any pod whose shortened grace period has run out, pressure or not.
 enforceOverdue: false
 # Namespaces whose pods are never capped.

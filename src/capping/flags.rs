@@ -26,6 +26,13 @@ pub struct Flags {
     #[arg(long, env = "GRACECAP_PROTECT_HEALTHY_PODS", switch = true)]
     pub(super) protect_healthy_pods: bool,
 
+    /// Also take a pod for terminating if nobody has deleted it, but its status proves that the
+    /// kubelet is stopping all of it
+    ///
+    /// That is a pod past its activeDeadlineSeconds, or one with only sidecars left. It is never deleted.
+    #[arg(long, env = "GRACECAP_INCLUDE_STOPPING_PODS", switch = true)]
+    pub(super) include_stopping_pods: bool,
+
     /// End a terminating pod whose period someone shortened when that period is over, pressure or
     /// not
     ///

@@ -21,6 +21,7 @@
 {{- $env = merge $env (dict
   "GRACECAP_HOST_ROOT" "/host"
   "GRACECAP_ACT_AHEAD" (ternary "false" "" (eq (toString $values.actAhead) "false"))
+  "GRACECAP_INCLUDE_STOPPING_PODS" (ternary "false" "" (eq (toString $values.includeStoppingPods) "false"))
   "GRACECAP_PROTECT_HEALTHY_PODS" (ternary "" "false" $values.protectHealthyPods)
   "GRACECAP_ENFORCE_OVERDUE" (ternary "true" "" $values.enforceOverdue)
   "GRACECAP_MIN_MEM_AVAILABLE" (include "gracecap.text" $values.minMemAvailable)

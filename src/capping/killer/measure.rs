@@ -43,7 +43,7 @@ pub fn measure(
         page_cache: memory.page_cache,
         tmpfs: memory.tmpfs,
         processes: sample.processes,
-        storage: pod.deletion.and(disk).map(|disk| storage(pod, disk, spaces)),
+        storage: disk.filter(|_| pod.is_terminating()).map(|disk| storage(pod, disk, spaces)),
         may_lack_sigterm: pod.containers.iter().any(|container| container.may_lack_sigterm),
     }
 }
@@ -101,14 +101,14 @@ fn storage(pod: &Pod, disk: &PodDisk, spaces: &Spaces) -> Storage {
 }
 
 fn termination(pod: &Pod) -> Option<Termination> {
-    let deletion = pod.deletion.as_ref()?;
+    let began_at = pod.terminating_since()?;
     Some(Termination {
-        first_delete_at: deletion.first_at,
-        shortened_to: deletion.shortened.then_some(deletion.ends_at),
+        began_at,
+        shortened_to: pod.deletion.filter(|it| it.shortened).map(|it| it.ends_at),
         sleeps_until: match pod.pre_stop_sleep_seconds {
             0 => None,
-            seconds => deletion.first_at.checked_add(Duration::from_secs(seconds)),
+            seconds => began_at.checked_add(Duration::from_secs(seconds)),
         },
-        removed: deletion.stored.is_none(),
+        removed: pod.deletion.is_some_and(|it| it.stored.is_none()),
     })
 }

@@ -63,8 +63,11 @@ impl Killer {
 
     pub fn take(&mut self, input: Input, host: &mut impl Host) {
         match input {
-            Input::Pod(pod) => {
-                if pod.deletion.is_some() {
+            Input::Pod(mut pod) => {
+                if !self.flags.include_stopping_pods && pod.stopping.is_some() {
+                    Arc::make_mut(&mut pod).stopping = None;
+                }
+                if pod.is_terminating() {
                     self.note_news(host.now());
                 }
                 self.pods.apply(pod);
@@ -124,7 +127,7 @@ impl Killer {
             return None;
         }
         let wanted =
-            || self.pods.iter().filter(|it| pace.walks_every_pod || it.object.deletion.is_some());
+            || self.pods.iter().filter(|it| pace.walks_every_pod || it.object.is_terminating());
         let failure = wanted().find_map(|it| it.walked.as_ref()?.disk.as_ref().err());
         self.problems.note("pod-disk-usage", failure.map_or(Ok(()), Err));
         Some(DiskPlan {
@@ -184,7 +187,7 @@ impl Killer {
         host.find_pods(&mut self.problems);
         let now = host.now();
         let counts_pids = self.policy.is_near(Resource::Pids, now);
-        let wanted = self.pods.iter().filter(|it| every_pod || it.object.deletion.is_some());
+        let wanted = self.pods.iter().filter(|it| every_pod || it.object.is_terminating());
         let each = wanted.map(|it| {
             measure(it, host.read_pod(&it.object.uid, counts_pids), &self.spaces, self.kubelet, now)
         });

@@ -29,7 +29,7 @@ impl Situation<'_, '_> {
             _ if self.shortage.threshold.is_hard() => (due, due),
             // Protect counts the cap from the first delete, and waits it out before it commits.
             (Some(cap), Some(termination)) if rule == Rule::Protect => {
-                let served = due.max(termination.first_delete_at + cap);
+                let served = due.max(termination.began_at + cap);
                 (served, served)
             }
             (cap, _) => (due, due + cap.unwrap_or_default()),

@@ -24,6 +24,7 @@ pub struct MeasuredPod {
     pub is_the_agent: bool,
     /// It matches `--exclude-namespace` or `--exclude-selector`.
     pub is_excluded: bool,
+    /// Someone has deleted it, or the kubelet is provably stopping all of it.
     pub termination: Option<Termination>,
     /// Its phase is Succeeded or Failed.
     pub is_finished: bool,
@@ -43,7 +44,8 @@ pub struct MeasuredPod {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Termination {
-    pub first_delete_at: Instant,
+    /// When it was first deleted, or the kubelet began to stop it.
+    pub began_at: Instant,
     /// The `deletionTimestamp`, if someone shortened the period.
     pub shortened_to: Option<Instant>,
     /// When a native `preStop.sleep` ends. The kubelet tears nothing down before that.

@@ -9,7 +9,7 @@ use super::metrics::Counters;
 use super::{explain, explain_sparing};
 use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
 use crate::capping::policy::{Action, Step, Stop};
-use crate::cluster::{Cluster, Deletion, Event, Events, Pod, Pods, Severity, Subject};
+use crate::cluster::{Cluster, Event, Events, Pod, Pods, Severity, Subject};
 use crate::observe::Metrics;
 
 pub struct Announcer {
@@ -98,7 +98,7 @@ impl Announcer {
     }
 
     fn capped(&self, object: &Pod, action: &Action, blamed: Option<&Pod>, at: Instant) {
-        let (deadlines, seconds) = deadlines(object.deletion, action.deadline, at);
+        let (deadlines, seconds) = deadlines(object, action.deadline, at);
         let (reason, end) = match self.dry_run {
             true => ("GracePeriodCapDryRun", "but for the dry run, the pod would end"),
             false => ("GracePeriodCapped", "the pod ends"),
@@ -133,8 +133,12 @@ impl Announcer {
 }
 
 /// What a cap does to the pod's object, and the whole seconds from `now` until the pod ends.
-fn deadlines(deletion: Option<Deletion>, deadline: Instant, now: Instant) -> (String, f64) {
-    let (text, end) = match deletion.and_then(|it| Some((it, it.stored?))) {
+fn deadlines(pod: &Pod, deadline: Instant, now: Instant) -> (String, f64) {
+    let (text, end) = match pod.deletion.and_then(|it| Some((it, it.stored?))) {
+        None if pod.deletion.is_none() => {
+            let end = pod.own_deadline().map_or(deadline, |own| own.min(deadline));
+            ("The kubelet is stopping the pod, and its object stays".to_owned(), end)
+        }
         None => ("The pod's object is already gone".to_owned(), deadline),
         Some((deletion, old)) => {
             match deletion.period_until(deadline).and_then(|it| old.timestamp_with(it.get().into()))
@@ -159,7 +163,7 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
-    use crate::cluster::pod::StoredDeletion;
+    use crate::cluster::pod::{Deletion, StoredDeletion};
 
     #[test]
     fn a_cap_that_is_longer_than_the_pods_period_does_not_promise_more_time() {
@@ -167,7 +171,8 @@ mod tests {
         let after = |seconds| now + Duration::from_secs(seconds);
         let stored = Some(StoredDeletion { timestamp: jiff::Timestamp::UNIX_EPOCH, period: 40 });
         let deletion = Deletion { stored, first_at: now, ends_at: after(40), shortened: false };
-        assert_eq!(deadlines(Some(deletion), after(600), after(10)).1, 30.0);
-        assert_eq!(deadlines(Some(deletion), after(15), after(10)).1, 5.0);
+        let pod = Pod { deletion: Some(deletion), ..Pod::default() };
+        assert_eq!(deadlines(&pod, after(600), after(10)).1, 30.0);
+        assert_eq!(deadlines(&pod, after(15), after(10)).1, 5.0);
     }
 }

@@ -128,14 +128,14 @@ impl Gauges {
                 "protect_can_win",
                 "1 if Protect is on and every threshold of the kubelet's, of at least one, leaves it time to act",
             ),
-            terminating: gauge("terminating_pods", "Deleted pods that still have processes"),
+            terminating: gauge("terminating_pods", "Terminating pods that still have processes"),
             terminating_memory: gauge(
                 "terminating_memory_bytes",
-                "The working set of deleted pods that still have processes",
+                "The working set of terminating pods that still have processes",
             ),
             terminating_disk: gauge(
                 "terminating_disk_bytes",
-                "The ephemeral storage of deleted pods that still have processes",
+                "The ephemeral storage of terminating pods that still have processes",
             ),
             unknown_cgroups: gauge(
                 "unknown_pod_cgroups",

@@ -1,11 +1,13 @@
 //! A pod, cut down to what the agent needs.
 
+mod cut_down;
 mod resources;
+mod stopping;
 #[cfg(test)]
 pub mod tests;
 mod wire;
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Toleration;
@@ -13,6 +15,7 @@ use k8s_openapi::api::core::v1::Toleration;
 use super::Exclusions;
 use super::clock::ServerClock;
 pub use resources::Request;
+pub use stopping::Stopping;
 pub(super) use wire::Wire;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -21,6 +24,8 @@ pub struct Pod {
     pub namespace: String,
     pub name: String,
     pub deletion: Option<Deletion>,
+    /// Not kept once its proof is gone: a kubelet that restarts may take the pod up again.
+    pub stopping: Option<Stopping>,
     pub excluded: bool,
     /// For a mirror pod, its static pod's config hash.
     pub mirror_of: Option<String>,
@@ -29,6 +34,8 @@ pub struct Pod {
     pub ready: bool,
     /// Succeeded or Failed.
     pub finished: bool,
+    /// Its containers may run in a sandbox or a virtual machine.
+    pub has_runtime_class: bool,
     pub priority: i32,
     pub grace_period_seconds: i64,
     /// The longest native `preStop.sleep`.
@@ -96,7 +103,12 @@ impl Pod {
         clock: Option<ServerClock>,
         now: Instant,
     ) -> Self {
-        let (mut pod, stored) = wire.into_pod(exclusions);
+        let (mut pod, stored) = wire.into_pod(exclusions, now);
+        if let Some((stopping, before)) =
+            pod.stopping.as_mut().zip(known.and_then(|it| it.stopping))
+        {
+            stopping.since = before.since;
+        }
         let known = known.and_then(|known| known.deletion);
         pod.deletion = match stored {
             Some(stored) if known.is_none_or(|known| known.stored != Some(stored)) => {
@@ -124,6 +136,25 @@ impl Pod {
         let first_at = self.deletion.map_or(now, |deletion| deletion.first_at);
         let deletion = Deletion { stored: None, first_at, ends_at: now, shortened: true };
         Self { deletion: Some(deletion), ..self.clone() }
+    }
+
+    pub fn is_terminating(&self) -> bool {
+        self.deletion.is_some() || self.stopping.is_some()
+    }
+
+    /// No earlier than the kubelet began to stop it.
+    pub fn terminating_since(&self) -> Option<Instant> {
+        self.stopping
+            .map(|it| it.since)
+            .into_iter()
+            .chain(self.deletion.map(|it| it.first_at))
+            .min()
+    }
+
+    /// When its grace period is over, as its object shows it. No earlier than that really is.
+    pub fn own_deadline(&self) -> Option<Instant> {
+        let period = Duration::from_secs(self.grace_period_seconds.try_into().unwrap_or_default());
+        self.deletion.map(|it| it.ends_at).or_else(|| self.stopping?.since.checked_add(period))
     }
 
     pub fn path(&self) -> String {

@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
@@ -127,6 +125,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         },
         spec: Some(api::PodSpec {
             priority: Some(5),
+            runtime_class_name: Some("kata".into()),
             termination_grace_period_seconds: Some(60),
             init_containers: Some(vec![api::Container {
                 name: "side".into(),
@@ -161,7 +160,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         <Words as clap::Parser>::parse_from(["gracecap", "--exclude-selector=app=db"]).exclusions;
     let read = |object: &api::Pod| {
         let wire: Wire = serde_json::from_value(serde_json::to_value(object).unwrap()).unwrap();
-        wire.into_pod(&exclusions)
+        wire.into_pod(&exclusions, Instant::now())
     };
     let container = |name: &str, limit, is_sidecar| Container {
         name: name.into(),
@@ -176,6 +175,8 @@ fn every_field_that_is_read_has_the_apis_name() {
         namespace: "ns".into(),
         name: "n".into(),
         deletion: None,
+        stopping: None,
+        has_runtime_class: true,
         excluded: true,
         mirror_of: Some("hash".into()),
         daemonset: Some("set".into()),

@@ -70,6 +70,6 @@ impl ToWalk {
             empty_dirs: pod.empty_dirs.iter().map(|dir| dir.name.clone()).collect(),
             cgroup: cgroup.cloned(),
         };
-        Self { files, is_terminating: pod.deletion.is_some() }
+        Self { files, is_terminating: pod.is_terminating() }
     }
 }

@@ -156,6 +156,18 @@ fn only_the_deleted_pod_is_killed_and_only_under_pressure() {
 }
 
 #[test]
+fn a_pod_that_the_kubelet_has_failed_is_a_candidate_unless_the_flag_is_off() {
+    let failed = json!({"status": {"conditions": [{"type": "Ready", "reason": "PodFailed"}]}});
+    for (flags, expected) in [(&[][..], 3), (&["--include-stopping-pods=false"], 0)] {
+        let mut node = Node::new(flags);
+        node.add("job", 900, failed.clone());
+        node.set_available(50);
+        node.steps();
+        assert_eq!(node.killed("job").len(), expected, "{flags:?}");
+    }
+}
+
+#[test]
 fn a_dry_run_holds_nothing_that_can_signal() {
     let mut node = Node::new(&["--dry-run"]);
     assert!(matches!(node.mode, Mode::DryRun));

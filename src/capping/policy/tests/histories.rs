@@ -185,8 +185,7 @@ impl Referee {
             let target = it.level.of(CAPACITY) + it.minimum_reclaim.of(CAPACITY).max(margin);
             let waited =
                 self.first_low.get(&index).is_some_and(|since| now >= *since + it.grace_period / 2);
-            let served =
-                rules.cap.is_some_and(|cap| action.deadline >= deletion.first_delete_at + cap);
+            let served = rules.cap.is_some_and(|cap| action.deadline >= deletion.began_at + cap);
             *it == shortage.threshold
                 && readings.get(it.signal).is_some_and(|reading| reading.available < target)
                 && (margin > 0 || waited)

@@ -50,8 +50,8 @@ fn healthy(uid: &str, mi: u64) -> MeasuredPod {
     }
 }
 
-fn termination(first_delete_at: Instant) -> Termination {
-    Termination { first_delete_at, shortened_to: None, sleeps_until: None, removed: false }
+fn termination(began_at: Instant) -> Termination {
+    Termination { began_at, shortened_to: None, sleeps_until: None, removed: false }
 }
 
 fn over_its_limit() -> Option<Storage> {

@@ -1,0 +1,134 @@
+//! From the fields of a Pod object to the [`Pod`] that is kept.
+
+use std::time::Instant;
+
+use super::resources::{Amounts, Request, WireQuantity};
+use super::stopping::{Stopping, proof};
+use super::wire::{Condition, ContainerSpec, ContainerStatus, Owner, Spec, Status, Volume, Wire};
+use super::{Container, EmptyDir, Pod, StoredDeletion};
+use crate::cluster::Exclusions;
+
+impl Wire {
+    pub fn uid(&self) -> &str {
+        &self.metadata.uid
+    }
+
+    pub fn stored_deletion(&self) -> Option<StoredDeletion> {
+        let period = self.metadata.deletion_grace_period_seconds.unwrap_or_default();
+        Some(StoredDeletion { timestamp: self.metadata.deletion_timestamp?, period })
+    }
+
+    pub(super) fn into_pod(
+        self,
+        exclusions: &Exclusions,
+        now: Instant,
+    ) -> (Pod, Option<StoredDeletion>) {
+        let stored = self.stored_deletion();
+        let Self { metadata, spec, status } = self;
+        let is_daemonset = |it: &Owner| {
+            it.controller && it.kind == "DaemonSet" && it.api_version.starts_with("apps/")
+        };
+        let hooks = spec.all_containers().filter_map(|it| it.lifecycle.pre_stop.as_ref());
+        let sleep = hooks.map(|hook| hook.sleep.seconds).max().unwrap_or_default();
+        let pod = Pod {
+            deletion: None,
+            stopping: proof(&spec, &status).map(|proof| Stopping { proof, since: now }),
+            excluded: exclusions.exclude(&metadata.namespace, &metadata.labels),
+            mirror_of: metadata.annotations.mirror,
+            daemonset: metadata.owner_references.into_iter().find(is_daemonset).map(|it| it.name),
+            ready: status.ready_condition().is_some_and(|it| it.status == "True"),
+            finished: status.is_finished(),
+            has_runtime_class: spec.runtime_class_name.is_some(),
+            priority: spec.priority,
+            grace_period_seconds: spec.termination_grace_period_seconds,
+            pre_stop_sleep_seconds: sleep.try_into().unwrap_or_default(),
+            memory_request: spec.total(|it| it.memory, |it| it.allocated(&status)),
+            storage_request: spec.total(|it| it.storage, |it| &it.resources.requests),
+            storage_limit: Some(
+                spec.total(|it| it.storage, |it| &it.resources.limits).with_sidecars,
+            )
+            .filter(|limit| *limit > 0),
+            containers: (spec.init_containers.iter().map(|it| it.with_status(true, &status)))
+                .chain(spec.containers.iter().map(|it| it.with_status(false, &status)))
+                .collect(),
+            empty_dirs: spec.volumes.iter().filter_map(Volume::on_disk).collect(),
+            tolerations: (spec.tolerations.iter())
+                .filter(|it| matches!(it.effect.as_deref(), None | Some("" | "NoExecute")))
+                .cloned()
+                .collect::<Box<[_]>>()
+                .into(),
+            uid: metadata.uid,
+            namespace: metadata.namespace,
+            name: metadata.name,
+        };
+        (pod, stored)
+    }
+}
+
+impl Spec {
+    pub(super) fn all_containers(&self) -> impl Iterator<Item = &ContainerSpec> {
+        self.init_containers.iter().chain(&self.containers)
+    }
+
+    fn total<'a>(
+        &'a self,
+        resource: fn(&Amounts) -> Option<WireQuantity>,
+        of_container: impl Fn(&'a ContainerSpec) -> &'a Amounts,
+    ) -> Request {
+        let bytes = |amounts| resource(amounts).map_or(0, |it| it.0);
+        Request::add_up(
+            self.resources.is_set().then(|| bytes(&self.resources.requests)),
+            self.init_containers.iter().map(|it| (bytes(of_container(it)), it.is_sidecar())),
+            self.containers.iter().map(|it| bytes(of_container(it))),
+            resource(&self.overhead),
+        )
+    }
+}
+
+impl Status {
+    pub(super) fn is_finished(&self) -> bool {
+        matches!(self.phase.as_str(), "Succeeded" | "Failed")
+    }
+
+    pub(super) fn ready_condition(&self) -> Option<&Condition> {
+        self.conditions.iter().find(|it| it.r#type == "Ready")
+    }
+
+    /// A name is unique among all of a pod's containers.
+    pub(super) fn of(&self, container: &ContainerSpec) -> Option<&ContainerStatus> {
+        let mut all = self.init_container_statuses.iter().chain(&self.container_statuses);
+        all.find(|it| it.name == container.name)
+    }
+}
+
+impl ContainerSpec {
+    pub(super) fn is_sidecar(&self) -> bool {
+        self.restart_policy == "Always"
+    }
+
+    fn allocated<'a>(&'a self, status: &'a Status) -> &'a Amounts {
+        let granted = status.of(self).and_then(|own| {
+            own.allocated_resources.as_ref().or(own.resources.as_ref().map(|it| &it.requests))
+        });
+        granted.unwrap_or(&self.resources.requests)
+    }
+
+    fn with_status(&self, is_init: bool, status: &Status) -> Container {
+        let (own, is_sidecar) = (status.of(self), is_init && self.is_sidecar());
+        Container {
+            name: self.name.clone(),
+            id: own.and_then(|own| Some(own.container_id.split_once("://")?.1.to_owned())),
+            storage_limit: self.resources.limits.storage.map(|limit| limit.0),
+            is_init,
+            is_sidecar,
+            may_lack_sigterm: self.lifecycle.pre_stop.is_some() || is_sidecar,
+        }
+    }
+}
+
+impl Volume {
+    fn on_disk(&self) -> Option<EmptyDir> {
+        let source = self.empty_dir.as_ref().filter(|source| source.medium.is_empty())?;
+        Some(EmptyDir { name: self.name.clone(), size_limit: source.size_limit.map(|it| it.0) })
+    }
+}
