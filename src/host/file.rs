@@ -77,9 +77,13 @@ impl Text {
 }
 
 pub(super) fn subdirectories(path: &Path) -> Result<Vec<PathBuf>, Error> {
+    first_subdirectories(path, usize::MAX)
+}
+
+pub(super) fn first_subdirectories(path: &Path, most: usize) -> Result<Vec<PathBuf>, Error> {
     let entries = std::fs::read_dir(path).map_err(|cause| Error::new(path, cause))?;
     let directories = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-    Ok(directories.map(|entry| entry.path()).collect())
+    Ok(directories.take(most).map(|entry| entry.path()).collect())
 }
 
 pub(super) fn name_of(path: &Path) -> &str {

@@ -26,8 +26,9 @@ impl Signaller {
 
     /// SIGKILL to every process. The caller repeats this until the cgroup is empty.
     pub fn kill(&self, container: &ContainerCgroup) -> Result<(), Error> {
-        let switch = OpenOptions::new().write(true).open(container.0.join("cgroup.kill"));
-        if switch.and_then(|mut switch| switch.write_all(b"1")).is_ok() {
+        let switch = || OpenOptions::new().write(true).open(container.path.join("cgroup.kill"));
+        // The pod's own switch would end conmon too.
+        if !container.is_the_pods && switch().and_then(|mut it| it.write_all(b"1")).is_ok() {
             return Ok(());
         }
         let mut signalled = HashSet::new();
@@ -61,7 +62,7 @@ fn signal(container: &ContainerCgroup, pids: &[i32], signal: Signal) -> Result<(
     for (_, pidfd) in opened.into_iter().filter(|(pid, _)| members.contains(pid)) {
         match pidfd.and_then(|pidfd| pidfd_send_signal(pidfd, signal)) {
             Ok(()) | Err(Errno::SRCH) => {}
-            Err(cause) => outcome = Err(Error::new(&container.0, cause)),
+            Err(cause) => outcome = Err(Error::new(&container.path, cause)),
         }
     }
     outcome

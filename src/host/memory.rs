@@ -75,7 +75,7 @@ impl PodCgroup {
     /// How much more swap its containers may use.
     pub fn swap_room(&self) -> Result<u64, Error> {
         let mut room = 0_u64;
-        for container in self.containers()?.iter().map(|container| &container.0) {
+        for container in self.containers()?.iter().map(|container| &container.path) {
             let own = match self.hierarchy.version {
                 // A container with a memory limit gets the same limit on memory and swap together.
                 Version::V1 if limit(&container.join("memory.limit_in_bytes"))? < NO_LIMIT => 0,

@@ -5,10 +5,8 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
-use crate::capping::policy::{
-    Blame, CapReason, Exemption, Judgement, Liveness, MeasuredPod, Spared, Verdict,
-};
-use crate::capping::report::{explain, explain_sparing, title, why_spared};
+use crate::capping::policy::{Blame, CapReason, Judgement, Liveness, MeasuredPod, Spared, Verdict};
+use crate::capping::report::{explain, explain_sparing, title, why_exempt, why_spared};
 use crate::cluster::Pod;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -59,16 +57,12 @@ impl<'a> Forecaster<'a> {
                 deadline: Some(deadline),
             }
         };
-        // A static pod's processes are not looked for.
-        if pod.liveness() != Liveness::Running && !pod.is_static {
+        // The processes of these two are not where the agent looks.
+        if pod.liveness() != Liveness::Running && !pod.is_static && !pod.is_out_of_reach {
             return plain(PodVerdict::Exited, "it has no processes");
         }
         if let Some(exemption) = pod.exemption() {
-            let reason = match exemption {
-                Exemption::Excluded => "it matches --exclude-namespace or --exclude-selector",
-                Exemption::System => "it is static, system-critical or the agent itself",
-            };
-            return plain(PodVerdict::Exempt, reason);
+            return plain(PodVerdict::Exempt, why_exempt(exemption));
         }
         if let Some((deadline, reason)) = policy.victim(&pod.uid) {
             return timed(PodVerdict::Capped, reason, deadline);

@@ -69,8 +69,8 @@ impl RealEnforcer {
 impl Enforcer for RealEnforcer {
     fn signal(&mut self, pod: &Pod, cgroup: Option<&PodCgroup>, stop: Stop) -> Result<(), String> {
         let cgroup = cgroup.ok_or("the pod's cgroup cannot be found")?;
-        let each = cgroup.containers().and_then(|containers| {
-            containers.iter().map(|it| self.signal_one(pod, it, stop)).fold(Ok(()), Result::and)
+        let each = cgroup.parts().and_then(|parts| {
+            parts.iter().map(|it| self.signal_one(pod, it, stop)).fold(Ok(()), Result::and)
         });
         each.map_err(|error| error.to_string())
     }

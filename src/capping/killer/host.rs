@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::time::Instant;
 
 use super::problems::{KILL_PATH, MEMORY, Problems};
+use crate::cluster::Pod;
 use crate::eviction::{Reading, Readings, Signal};
 use crate::host::{self, Kubepods, Meminfo, MemoryUse, PodCgroup, Root};
 use crate::kubelet::Behaviour;
@@ -14,7 +15,7 @@ pub trait Host {
     fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings;
     /// Finds the pods' cgroups again, for the two calls below.
     fn find_pods(&mut self, problems: &mut Problems);
-    fn read_pod(&self, uid: &str, counts_pids: bool) -> PodSample;
+    fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample;
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup>;
     /// The UIDs in the names of all pod cgroups.
     fn cgroup_uids(&self) -> Vec<&str>;
@@ -25,6 +26,7 @@ pub trait Host {
 pub struct PodSample {
     pub is_the_agent: bool,
     pub has_processes: Option<bool>,
+    pub holds_the_runtime: bool,
     pub memory: Option<MemoryUse>,
     pub tasks: Option<u64>,
     pub processes: u64,
@@ -114,7 +116,8 @@ impl Host for RealHost {
         }
     }
 
-    fn read_pod(&self, uid: &str, counts_pids: bool) -> PodSample {
+    fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample {
+        let uid = &*pod.uid;
         let unknown = PodSample {
             is_the_agent: self.own_pod.as_deref() == Some(uid),
             ..PodSample::default()
@@ -129,6 +132,10 @@ impl Host for RealHost {
             memory: cgroup.memory().ok(),
             ..unknown
         };
+        if pod.has_runtime_class && pod.is_terminating() {
+            let Ok(holds_it) = cgroup.holds_the_runtime(&self.root) else { return unknown };
+            sample.holds_the_runtime = holds_it;
+        }
         if counts_pids {
             sample.tasks = cgroup.tasks().ok();
             sample.processes = cgroup.pids().map_or(0, |pids| pids.len() as u64);

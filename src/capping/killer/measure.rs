@@ -28,6 +28,11 @@ pub fn measure(
     usage.extend(sample.memory.map(|memory| (Resource::Memory, memory.working_set)));
     usage.extend(sample.tasks.map(|tasks| (Resource::Pids, tasks)));
     let memory = sample.memory.unwrap_or_default();
+    let is_hidden = pod.has_runtime_class
+        && pod.is_terminating()
+        && !pod.finished
+        && !tracked.has_run
+        && sample.has_processes == Some(false);
     MeasuredPod {
         uid: pod.uid.clone(),
         priority: pod.priority,
@@ -36,6 +41,7 @@ pub fn measure(
         is_static: pod.mirror_of.is_some(),
         is_the_agent: sample.is_the_agent,
         is_excluded: pod.excluded,
+        is_out_of_reach: sample.holds_the_runtime || is_hidden,
         termination: termination(pod),
         is_finished: pod.finished,
         has_processes: sample.has_processes,

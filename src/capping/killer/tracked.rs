@@ -17,6 +17,8 @@ const VICTIM_LINGER: Duration = Duration::from_secs(60);
 pub struct TrackedPod {
     pub object: Arc<Pod>,
     pub walked: Option<Walked>,
+    /// Processes have been seen in its cgroup.
+    pub has_run: bool,
     empty_since: Option<Instant>,
 }
 
@@ -36,8 +38,10 @@ impl TrackedPods {
         if let Some(tracked) = self.0.get_mut(&object.uid) {
             tracked.object = object;
         } else {
-            self.0
-                .insert(object.uid.clone(), TrackedPod { object, walked: None, empty_since: None });
+            self.0.insert(
+                object.uid.clone(),
+                TrackedPod { object, walked: None, has_run: false, empty_since: None },
+            );
         }
     }
 
@@ -58,6 +62,7 @@ impl TrackedPods {
     /// Drops `measured` once both its object and its processes have been gone for a while.
     pub fn retire(&mut self, measured: &MeasuredPod, is_victim: bool, now: Instant) {
         let Some(tracked) = self.0.get_mut(&measured.uid) else { return };
+        tracked.has_run |= measured.has_processes == Some(true);
         let is_gone = measured.is_removed() && measured.liveness() != Liveness::Running;
         tracked.empty_since = is_gone.then(|| tracked.empty_since.unwrap_or(now));
         let linger = if is_victim { VICTIM_LINGER } else { LINGER };

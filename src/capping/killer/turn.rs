@@ -189,7 +189,7 @@ impl Killer {
         let counts_pids = self.policy.is_near(Resource::Pids, now);
         let wanted = self.pods.iter().filter(|it| every_pod || it.object.is_terminating());
         let each = wanted.map(|it| {
-            measure(it, host.read_pod(&it.object.uid, counts_pids), &self.spaces, self.kubelet, now)
+            measure(it, host.read_pod(&it.object, counts_pids), &self.spaces, self.kubelet, now)
         });
         each.collect()
     }

@@ -24,6 +24,8 @@ pub struct MeasuredPod {
     pub is_the_agent: bool,
     /// It matches `--exclude-namespace` or `--exclude-selector`.
     pub is_excluded: bool,
+    /// Its runtime keeps its processes outside its cgroup, or its own shim inside.
+    pub is_out_of_reach: bool,
     /// Someone has deleted it, or the kubelet is provably stopping all of it.
     pub termination: Option<Termination>,
     /// Its phase is Succeeded or Failed.
@@ -60,6 +62,8 @@ pub enum Exemption {
     System,
     /// The operator's choice. The kubelet still ranks the pod, so the agent does too.
     Excluded,
+    /// The agent cannot see into it, or cannot end it safely.
+    OutOfReach,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +89,8 @@ impl MeasuredPod {
             Some(Exemption::System)
         } else if self.is_excluded {
             Some(Exemption::Excluded)
+        } else if self.is_out_of_reach {
+            Some(Exemption::OutOfReach)
         } else {
             None
         }

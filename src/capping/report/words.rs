@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::capping::policy::{Basis, Blame, CapReason, Cause, Rule, Shortage, SpareReason, Spared};
+use crate::capping::policy::{
+    Basis, Blame, CapReason, Cause, Exemption, Rule, Shortage, SpareReason, Spared,
+};
 use crate::cluster::Pod;
 use crate::eviction::Signal;
 
@@ -68,6 +70,17 @@ pub fn explain_sparing(spared: &Spared, blamed: Option<&Pod>) -> String {
     let Spared { uid, shortage, blame, reason } = spared;
     let (state, cause) = (state(shortage), cause(uid, shortage, blame, blamed));
     format!("{state}, but {}. Cause: {cause}", why_spared(*reason, blamed))
+}
+
+pub fn why_exempt(exemption: Exemption) -> &'static str {
+    match exemption {
+        Exemption::Excluded => "it matches --exclude-namespace or --exclude-selector",
+        Exemption::System => "it is static, system-critical or the agent itself",
+        Exemption::OutOfReach => {
+            "it is out of reach: its runtime, such as Kata, keeps its processes outside its \
+             cgroup or its own shim inside"
+        }
+    }
 }
 
 pub fn why_spared(reason: SpareReason, blamed: Option<&Pod>) -> String {

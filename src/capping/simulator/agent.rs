@@ -236,8 +236,8 @@ impl Host for ModelHost<'_, '_> {
 
     fn find_pods(&mut self, _: &mut Problems) {}
 
-    fn read_pod(&self, uid: &str, _: bool) -> PodSample {
-        let pod = &self.0.pods[index(uid)];
+    fn read_pod(&self, pod: &Pod, _: bool) -> PodSample {
+        let pod = &self.0.pods[index(&pod.uid)];
         let memory = MemoryUse {
             working_set: bytes(pod.memory + pod.cache),
             page_cache: bytes(pod.cache),

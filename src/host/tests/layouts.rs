@@ -59,11 +59,15 @@ fn conmon_is_neither_killed_nor_counted() {
         tree.put(&format!("{pod}/{cgroup}/cgroup.procs"), procs);
         tree.put(&format!("{pod}/{cgroup}/cgroup.kill"), "");
     }
+    tree.put(&format!("{pod}/cgroup.kill"), "");
     assert!(!only_pod(&tree).has_processes().unwrap());
     let signaller = Signaller::new(tree.root());
-    only_pod(&tree).containers().unwrap().iter().for_each(|it| signaller.kill(it).unwrap());
+    only_pod(&tree).parts().unwrap().iter().for_each(|it| signaller.kill(it).unwrap());
     let switch = |cgroup| fs::read_to_string(tree.path(&format!("{pod}/{cgroup}/cgroup.kill")));
-    assert_eq!(["crio-c0ffee", "crio-conmon-c0ffee"].map(|it| switch(it).unwrap()), ["1", ""]);
+    assert_eq!(
+        ["crio-c0ffee", "crio-conmon-c0ffee", "."].map(|it| switch(it).unwrap()),
+        ["1", "", ""]
+    );
 }
 
 #[test]
@@ -91,4 +95,19 @@ fn a_missing_mount_or_host_pid_namespace_is_named() {
     std::os::unix::fs::symlink(NO_SUCH_PID, tree.path("proc/self")).unwrap();
     let error = check_kill_path(&tree.root(), &Kubepods::find(&tree.root()).unwrap()).unwrap_err();
     assert!(error.to_string().contains("hostPID"), "{error}");
+}
+
+#[test]
+fn a_pod_with_very_many_cgroups_is_read_only_in_part_and_counts_as_running() {
+    let (tree, container) = (Tree::new(), format!("sys/fs/cgroup/kubepods/pod{UID}/c0ffee"));
+    for index in 0..1000 {
+        tree.put(&format!("{container}/{index}/cgroup.procs"), "");
+    }
+    assert!(only_pod(&tree).has_processes().unwrap(), "one may be in a cgroup that was not read");
+    tree.put(&format!("{container}/cgroup.events"), "populated 0\nfrozen 0\n");
+    assert!(!only_pod(&tree).has_processes().unwrap());
+    for index in 0..1000 {
+        tree.put(&format!("{container}/{index}/cgroup.procs"), NO_SUCH_PID);
+    }
+    assert_eq!(only_pod(&tree).pids().unwrap().len(), 256);
 }

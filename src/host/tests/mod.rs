@@ -35,3 +35,11 @@ impl Tree {
         self
     }
 }
+
+/// A whole `/proc/PID/status`: this process's own, with another name and other ids.
+pub fn process_status(name: &str, uids: &str, pids: &str) -> String {
+    let own = fs::read_to_string("/proc/self/status").unwrap();
+    let is_kept = |line: &&str| !["Name:", "Uid:", "NSpid:"].iter().any(|it| line.starts_with(it));
+    let others = Vec::from_iter(own.lines().filter(is_kept)).join("\n");
+    format!("Name:\t{name}\nUid:\t{uids}\nNSpid:\t{pids}\n{others}")
+}

@@ -13,7 +13,8 @@ fn sleeper() -> Child {
 
 fn container_of(tree: &Tree, members: &[&Child]) -> ContainerCgroup {
     let pids: Vec<_> = members.iter().map(|child| child.id().to_string()).collect();
-    ContainerCgroup(tree.put("container/cgroup.procs", pids.join("\n")).path("container"))
+    let path = tree.put("container/cgroup.procs", pids.join("\n")).path("container");
+    ContainerCgroup { path, is_the_pods: false }
 }
 
 fn ended_by(child: &mut Child) -> Option<i32> {
@@ -29,4 +30,14 @@ fn sigkill_reaches_every_member_and_no_other_process() {
     // Had the kill reached it, it would not live to die of this.
     signaller.terminate(&container_of(&tree, &[&outsider])).unwrap();
     assert_eq!(ended_by(&mut outsider), Some(Signal::TERM.as_raw()));
+}
+
+#[test]
+fn a_sandbox_that_has_joined_the_pods_own_cgroup_is_found_and_killed() {
+    let (tree, mut sandbox) = (Tree::new(), sleeper());
+    tree.put("sys/fs/cgroup/kubepods/podu/cgroup.procs", sandbox.id().to_string());
+    let pod = Kubepods::find(&tree.root()).unwrap().pods().unwrap().remove("u").unwrap();
+    assert!(pod.has_processes().unwrap());
+    pod.parts().unwrap().iter().for_each(|it| Signaller::new(tree.root()).kill(it).unwrap());
+    assert_eq!(ended_by(&mut sandbox), Some(Signal::KILL.as_raw()));
 }

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use crate::eviction::{Amount, Signal, Threshold};
 use crate::host::Root;
+use crate::host::tests::process_status;
 use crate::kubelet::{Error, Flags, Loader, Settings};
 
 pub const KUBEADM_FILE: &str = "/var/lib/kubelet/config.yaml";
@@ -53,7 +54,10 @@ impl Host {
         let name = words[0].rsplit('/').next().unwrap();
         self.write(&format!("/proc/{pid}/comm"), format!("{name}\n"));
         self.write(&format!("/proc/{pid}/cmdline"), words.join("\0") + "\0");
-        self.write(&format!("/proc/{pid}/status"), process_status("0\t0\t0\t0", &pid.to_string()));
+        self.write(
+            &format!("/proc/{pid}/status"),
+            process_status(name, "0\t0\t0\t0", &pid.to_string()),
+        );
         self.write(&format!("/proc/{pid}/cgroup"), "0::/../../../system.slice/kubelet.service\n");
     }
 
@@ -124,12 +128,4 @@ pub fn assert_names(message: &str, parts: &[&str]) {
     for part in parts {
         assert!(message.contains(part), "{part:?} is not in {message:?}");
     }
-}
-
-/// A whole `/proc/PID/status`: this process's own, with other ids.
-pub fn process_status(uids: &str, pids: &str) -> String {
-    let own = std::fs::read_to_string("/proc/self/status").unwrap();
-    let others =
-        own.lines().filter(|line| !line.starts_with("Uid:") && !line.starts_with("NSpid:"));
-    format!("Uid:\t{uids}\nNSpid:\t{pids}\n{}", Vec::from_iter(others).join("\n"))
 }

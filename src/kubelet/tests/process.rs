@@ -1,5 +1,6 @@
-use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, find, process_status, summary};
+use super::host::{DEFAULTS, Host, KUBEADM_FILE, KUBELET_PID, find, summary};
 use crate::eviction::Signal;
+use crate::host::tests::process_status;
 use crate::kubelet::{KubeletVersion, Source};
 
 const ALWAYS_MET: &str = "--eviction-hard=memory.available<1Ei";
@@ -9,9 +10,9 @@ fn a_process_that_only_has_the_kubelets_name_gives_no_settings() {
     let uid = "0b5c2f0e-6f0a-4c57-9d0e-3f6f1d2a7b11";
     let slice = format!("kubepods-burstable-pod{}.slice", uid.replace('-', "_"));
     for (file, content) in [
-        ("status", process_status("1000\t1000\t1000\t1000", "700")),
-        ("status", process_status("1000\t0\t0\t0", "700")),
-        ("status", process_status("0\t0\t0\t0", "700\t1")),
+        ("status", process_status("kubelet", "1000\t1000\t1000\t1000", "700")),
+        ("status", process_status("kubelet", "1000\t0\t0\t0", "700")),
+        ("status", process_status("kubelet", "0\t0\t0\t0", "700\t1")),
         ("status", String::new()),
         ("cgroup", format!("0::/kubepods.slice/{slice}/cri-containerd-1f.scope\n")),
         ("cgroup", format!("0::/../../pod{uid}/1f\n")),

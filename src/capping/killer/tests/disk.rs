@@ -6,7 +6,6 @@ use super::*;
 use crate::capping::killer::disks::{DiskUpdate, Spaces, ToWalk, Walked, Walker};
 use crate::capping::killer::measure::measure;
 use crate::capping::killer::tracked::TrackedPods;
-use crate::cluster::Pod;
 use crate::eviction::{Filesystem, Reading, Resource, Signal};
 use crate::host::{Disks, PodDisk, Space, Tally};
 

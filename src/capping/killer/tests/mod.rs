@@ -1,6 +1,7 @@
 //! The killer on a fixture tree, where `cgroup.kill` is a plain file and nothing can die.
 
 mod disk;
+mod runtimes;
 mod versions;
 
 use std::fs;
@@ -14,6 +15,7 @@ use super::enforce::RealEnforcer;
 use super::host::RealHost;
 use super::*;
 use crate::capping::policy::{Step, Stop};
+use crate::cluster::Pod;
 use crate::cluster::pod::tests::{container, pod_from};
 use crate::eviction::Readings;
 use crate::flags::NodeArgs;
@@ -44,8 +46,8 @@ impl Host for Paused {
     fn find_pods(&mut self, problems: &mut Problems) {
         self.0.find_pods(problems);
     }
-    fn read_pod(&self, uid: &str, counts_pids: bool) -> PodSample {
-        self.0.read_pod(uid, counts_pids)
+    fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample {
+        self.0.read_pod(pod, counts_pids)
     }
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup> {
         self.0.cgroup(uid)
