@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use nix::sys::statvfs::statvfs;
 
 use super::file::{Error, OrGone, name_of, subdirectories};
-use super::overlay::Overlay;
+use super::mounts::{Overlay, read_only_devices, store_of};
 use super::walk::{Tally, walk};
 use super::{PodCgroup, Root};
 use crate::eviction::{Filesystem, Reading};
@@ -29,6 +29,7 @@ pub struct Disks {
     pod_logs: PathBuf,
     images: PathBuf,
     containers: PathBuf,
+    read_only: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -78,9 +79,10 @@ impl Disks {
     pub fn locate(root: &Root, kubelet: &Path, pod_logs: &Path, runtime: Option<&Path>) -> Self {
         let present = |path: &Path| Some(root.resolve(path)).filter(|path| path.exists());
         let own = Overlay::of(root, "self").unwrap_or_default();
-        let find = |own_layer: Option<PathBuf>| match runtime {
+        let store = |layer: &Option<PathBuf>| present(store_of(layer.as_deref()?)?);
+        let find = |own_store: Option<PathBuf>| match runtime {
             Some(runtime) => root.resolve(runtime),
-            None => (own_layer.as_deref().and_then(present))
+            None => own_store
                 .or_else(|| USUAL_RUNTIME_ROOTS.iter().map(Path::new).find_map(present))
                 .unwrap_or_else(|| root.resolve("/var/lib/containerd")),
         };
@@ -88,8 +90,10 @@ impl Disks {
             root: root.clone(),
             kubelet: root.resolve(kubelet),
             pod_logs: root.resolve(pod_logs),
-            images: find(own.image_layer),
-            containers: find(own.writable_layer),
+            // containerd may mount an image's layers under /run, apart from its store.
+            images: find(store(&own.image_layer).or_else(|| store(&own.writable_layer))),
+            containers: find(store(&own.writable_layer)),
+            read_only: read_only_devices(root).unwrap_or_default(),
         }
     }
 
@@ -102,6 +106,12 @@ impl Disks {
         };
         let device = path.metadata().map_err(|cause| Error::new(path, cause))?.dev();
         let stat = statvfs(path).map_err(|cause| Error::new(path, cause))?;
+        if stat.blocks() == 0 || self.read_only.contains(&device) {
+            return Err(Error::because(
+                path,
+                "is read-only or has no capacity, so no kill frees it",
+            ));
+        }
         let bytes = |blocks| u64::from(blocks).saturating_mul(stat.fragment_size().into());
         let inodes = Reading::new(stat.files_free().into(), stat.files().into());
         Ok(Space {
@@ -151,7 +161,10 @@ impl Disks {
                 && let Some(layer) =
                     Overlay::of(&self.root, &pid.to_string()).or_gone()?.writable_layer
             {
-                let layer = self.root.resolve(layer);
+                let layer = match layer.is_absolute() {
+                    true => self.root.resolve(layer),
+                    false => self.containers.join(layer),
+                };
                 layer.metadata().map_err(|cause| Error::new(&layer, cause))?;
                 layers.insert(container.id().into(), layer);
             }

@@ -9,7 +9,7 @@ mod disk;
 mod file;
 mod kill;
 mod memory;
-mod overlay;
+mod mounts;
 mod pids;
 mod processes;
 mod resident;

@@ -70,13 +70,40 @@ fn the_runtime_is_found_through_the_agents_own_root_filesystem() {
 }
 
 #[test]
+fn the_store_is_measured_and_not_a_layer_and_a_full_or_read_only_one_is_unknown() {
+    use std::os::unix::fs::{MetadataExt, symlink};
+
+    let tree = Tree::new();
+    let space = |filesystem| {
+        Disks::locate(&tree.root(), Path::new("/proc"), Path::new("/l"), None).space(filesystem)
+    };
+    // Neither layer can be measured, and the image's is not even under the agent's mounts.
+    let overlay = overlay_at_root("/run/mounts/1/fs", "/store/2/fs");
+    tree.put("proc/self/mountinfo", &overlay).put("store/other", "");
+    symlink("/nowhere", tree.path("store/2")).unwrap();
+    assert!(space(Filesystem::Image).is_ok() && space(Filesystem::Container).is_ok());
+
+    let device = tree.path("store").metadata().unwrap().dev();
+    let device = format!("{}:{}", rustix::fs::major(device), rustix::fs::minor(device));
+    for (options, is_known) in [("rw", true), ("ro", false)] {
+        let mount = format!("10 9 {device} / /store ro - ext4 /dev/vdb {options}\n");
+        tree.put("proc/self/mountinfo", overlay.clone() + &mount);
+        assert_eq!(space(Filesystem::Image).is_ok(), is_known, "{options}");
+    }
+
+    let procfs = Disks::locate(&Root::new("/".into()), Path::new("/proc"), Path::new("/l"), None);
+    assert!(procfs.space(Filesystem::Node).unwrap_err().to_string().contains("no capacity"));
+}
+
+#[test]
 fn a_pods_disk_is_its_volumes_logs_and_layers_or_else_unknown() {
     let tree = Tree::new();
     tree.put("k/pods/u/volumes/kubernetes.io~empty-dir/data/file", [1; 100_000]);
     tree.put("k/pods/u/volumes/kubernetes.io~empty-dir/in-memory/file", [1; 100_000]);
     tree.put("l/ns_name_u/main/0.log", "line");
     tree.put("sys/fs/cgroup/kubepods/podu/c0ffee/cgroup.procs", NO_SUCH_PID);
-    tree.put(&format!("proc/{NO_SUCH_PID}/mountinfo"), overlay_at_root("/r/1/fs", "/r/2/fs"));
+    tree.put(&format!("proc/{NO_SUCH_PID}/mountinfo"), overlay_at_root("l/1", "2/fs"));
+    tree.put("proc/self/mountinfo", overlay_at_root("/r/l/0", "/r/0/fs")).put("r/l/0", "");
     let cgroup = Kubepods::find(&tree.root()).unwrap().pods().unwrap().remove("u");
     let empty_dirs = vec!["data".into(), "not-made-yet".into()];
     let pod = PodFiles { uid: "u".into(), log_dir: "ns_name_u".into(), empty_dirs, cgroup };
