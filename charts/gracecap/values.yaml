@@ -19,6 +19,8 @@ pressure:
   enabled: true
   # Host directories to read. They must hold the kubelet's settings and root directory, the pod logs and the runtime's root directory.
   hostPaths: [/var/lib, /var/log/pods, /etc]
+  # Add `CAP_SYS_PTRACE`, so that files which a terminating pod has deleted but keeps open count against it.
+  countDeletedFiles: false
 # Log, count and emit Events, but neither delete nor signal. The taint is still removed.
 dryRun: false
 # Act a margin above a hard threshold, so that the kubelet never sees it crossed.

@@ -8,6 +8,7 @@ use nix::sys::statvfs::statvfs;
 
 use super::file::{Error, OrGone, name_of, subdirectories};
 use super::mounts::{Overlay, read_only_devices, store_of};
+use super::open_files::{DeletedFiles, add_deleted_files};
 use super::walk::{Tally, walk};
 use super::{PodCgroup, Root};
 use crate::eviction::{Filesystem, Reading};
@@ -51,12 +52,19 @@ pub struct PodDisk {
     pub layers: BTreeMap<String, Tally>,
     /// The ids of the containers that have processes.
     pub running: BTreeSet<String>,
+    /// Deleted files that it keeps open, by device. The kubelet does not count them. `None` unless
+    /// they were asked for and could be seen.
+    pub deleted: Option<Vec<Tally>>,
 }
 
 impl PodDisk {
     pub fn parts(&self) -> impl Iterator<Item = &Tally> {
         let named = [&self.empty_dirs, &self.logs, &self.layers];
-        named.into_iter().flat_map(BTreeMap::values).chain(&self.config_maps)
+        named
+            .into_iter()
+            .flat_map(BTreeMap::values)
+            .chain(&self.config_maps)
+            .chain(self.deleted.iter().flatten())
     }
 }
 
@@ -69,6 +77,8 @@ pub struct PodFiles {
     /// The disk-backed ones.
     pub empty_dirs: Vec<String>,
     pub cgroup: Option<PodCgroup>,
+    /// Only then are its open files looked at, of which there may be very many.
+    pub is_terminating: bool,
 }
 
 /// Writable layers by container id. They outlive the processes that show where they are.
@@ -144,7 +154,31 @@ impl Disks {
             disk.layers.extend(walk_if_there(layer)?.map(|tally| (id.clone(), tally)));
         }
         layers.retain(|id, _| disk.layers.contains_key(id));
+        if let Some(cgroup) = pod.cgroup.as_ref().filter(|_| pod.is_terminating) {
+            disk.deleted = self.deleted_files(cgroup, &disk).ok();
+        }
         Ok(disk)
+    }
+
+    fn deleted_files(&self, cgroup: &PodCgroup, disk: &PodDisk) -> Result<Vec<Tally>, Error> {
+        let mut files = DeletedFiles::new();
+        for container in cgroup.containers()? {
+            let layer_device = disk.layers.get(container.id()).map(|layer| layer.device);
+            for pid in container.pids()? {
+                add_deleted_files(&self.root, pid, layer_device, &mut files).or_gone()?;
+            }
+        }
+        // Any others are in memory, or on a persistent volume.
+        let devices: BTreeSet<_> = disk.parts().map(|part| part.device).collect();
+        let sum = |device| {
+            let own = || files.values().filter(|file| file.device == device);
+            Tally {
+                device,
+                bytes: own().map(|file| file.bytes).sum(),
+                inodes: own().count() as u64,
+            }
+        };
+        Ok(devices.into_iter().map(sum).filter(|tally| tally.inodes > 0).collect())
     }
 
     /// Adds the layers of the containers that have processes, and returns their ids.

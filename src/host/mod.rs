@@ -10,6 +10,7 @@ mod file;
 mod kill;
 mod memory;
 mod mounts;
+mod open_files;
 mod pids;
 mod processes;
 mod resident;

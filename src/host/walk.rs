@@ -116,6 +116,6 @@ fn open_directory(parent: impl AsFd, name: impl Arg) -> io::Result<(OwnedFd, Sta
     Ok((fd, stat))
 }
 
-fn device_of(stat: &Statx) -> u64 {
+pub(super) fn device_of(stat: &Statx) -> u64 {
     makedev(stat.stx_dev_major, stat.stx_dev_minor)
 }

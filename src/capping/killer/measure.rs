@@ -24,7 +24,7 @@ pub fn measure(
     let pod = &*tracked.object;
     // Its files are no evidence against a pod that may not be running.
     let disk = if sample.has_processes.is_some() { tracked.disk(now) } else { None };
-    let mut usage = disk.map(|disk| disk_usage(disk, spaces)).unwrap_or_default();
+    let mut usage = disk.map(|disk| disk_usage(|| disk.parts(), spaces)).unwrap_or_default();
     usage.extend(sample.memory.map(|memory| (Resource::Memory, memory.working_set)));
     usage.extend(sample.tasks.map(|tasks| (Resource::Pids, tasks)));
     let memory = sample.memory.unwrap_or_default();
@@ -46,6 +46,8 @@ pub fn measure(
         is_finished: pod.finished,
         has_processes: sample.has_processes,
         usage,
+        deleted_files: (disk.and_then(|disk| disk.deleted.as_ref()))
+            .map(|files| disk_usage(|| files.iter(), spaces)),
         page_cache: memory.page_cache,
         tmpfs: memory.tmpfs,
         processes: sample.processes,
@@ -63,11 +65,11 @@ fn request(request: Request, kubelet: Behaviour) -> u64 {
 }
 
 /// Each part counts on the filesystems that it is really on.
-fn disk_usage(disk: &PodDisk, spaces: &Spaces) -> Usage {
+fn disk_usage<'a, I: Iterator<Item = &'a Tally>>(all: impl Fn() -> I, spaces: &Spaces) -> Usage {
     let mut usage = Usage::new();
     for filesystem in Filesystem::ALL {
         let Some(space) = spaces.get(filesystem) else { continue };
-        let parts = || disk.parts().filter(|part| part.device == space.device);
+        let parts = || all().filter(|part| part.device == space.device);
         usage.insert(Resource::Bytes(filesystem), parts().map(|part| part.bytes).sum());
         usage.insert(Resource::Inodes(filesystem), parts().map(|part| part.inodes).sum());
     }

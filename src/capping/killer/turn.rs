@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::disks::{Directories, DiskPlan, DiskUpdate, Spaces, ToWalk};
+use super::disks::{Directories, DiskPlan, DiskUpdate, Spaces, files_of};
 use super::enforce::{Enforcer, Mode};
 use super::host::Host;
 use super::measure::measure;
@@ -133,7 +133,7 @@ impl Killer {
         Some(DiskPlan {
             directories: Directories::new(&self.flags, &self.settings),
             interval: pace.interval,
-            pods: wanted().map(|it| ToWalk::new(&it.object, host.cgroup(&it.object.uid))).collect(),
+            pods: wanted().map(|it| files_of(&it.object, host.cgroup(&it.object.uid))).collect(),
         })
     }
 

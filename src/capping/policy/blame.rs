@@ -99,7 +99,7 @@ pub fn blame(
             found = Some(blame);
         }
     }
-    found.unwrap_or_else(|| by_size(shortage.resource(), pods, first))
+    found.unwrap_or_else(|| by_size(shortage.resource(), below_level, pods, first))
 }
 
 /// Blames whatever has grown most, with all drains counted as one. Also returns by how much.
@@ -145,9 +145,20 @@ fn by_growth(
     (Blame { cause, basis: Basis::Growth { growth, drains_share } }, largest)
 }
 
-fn by_size(resource: Resource, pods: &[MeasuredPod], first: Option<&MeasuredPod>) -> Blame {
+fn by_size(
+    resource: Resource,
+    below_level: u64,
+    pods: &[MeasuredPod],
+    first: Option<&MeasuredPod>,
+) -> Blame {
+    let of_drains = pods.iter().filter(|pod| pod.is_drain()).filter_map(|pod| pod.holds(resource));
+    let drains_hold_little = of_drains.fold(0, u64::saturating_add) < below_level;
     let sized = pods.iter().filter_map(|pod| Some((pod, pod.holds(resource)?)));
     let cause = match sized.max_by_key(|(_, held)| *held) {
+        // Much of a disk is no pod's, so the largest pod may hold next to nothing of it.
+        Some((pod, _)) if pod.is_drain() && resource.is_disk() && drains_hold_little => {
+            Cause::Unexplained
+        }
         Some((pod, _)) if pod.is_drain() => Cause::Drains(vec![pod.uid.clone()]),
         Some((pod, _)) if is(pod, first) => Cause::FirstToEvict(pod.uid.clone()),
         Some((pod, _)) => Cause::OtherPod(pod.uid.clone()),

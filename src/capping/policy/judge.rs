@@ -7,8 +7,8 @@ use super::choose::{Choice, choose};
 use super::rank::statistic;
 use super::shortage::State;
 use super::{
-    Blame, CapReason, Liveness, MeasuredPod, Policy, Rule, Shortage, Signal, SpareReason, Verdict,
-    rank,
+    Blame, CapReason, Cause, Liveness, MeasuredPod, Policy, Rule, Shortage, Signal, SpareReason,
+    Verdict, rank,
 };
 
 /// What one shortage means for each candidate that it has not dealt with yet.
@@ -107,11 +107,20 @@ impl<'a> Situation<'_, 'a> {
             Some(SpareReason::NotMetYet)
         } else if !shortage.is_real() && !shortage.is_more_than_cache(&self.blame, rule) {
             Some(SpareReason::Reclaimable)
+        } else if self.a_drain_may_hide_the_cause() {
+            Some(SpareReason::Unexplained)
         } else if rule == Rule::Protect && !self.policy.rules.protect {
             Some(SpareReason::ProtectOff)
         } else {
             None
         }
+    }
+
+    /// What no pod accounts for on a disk may be one drain's deleted files, and must not cost another.
+    fn a_drain_may_hide_the_cause(&self) -> bool {
+        self.shortage.resource().is_disk()
+            && self.blame.cause == Cause::Unexplained
+            && self.ranking.iter().any(|pod| pod.is_candidate() && pod.deleted_files.is_none())
     }
 
     /// Unblock for the candidates ahead of every healthy pod, and Protect for the rest.

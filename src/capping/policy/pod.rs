@@ -8,7 +8,7 @@ use super::{Resource, Storage};
 /// The kubelet never evicts a pod at or above this priority.
 const SYSTEM_CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
-/// What a pod uses, as the kubelet counts it. A missing resource is unknown, which is not zero.
+/// What a pod uses. A missing resource is unknown, which is not zero.
 pub type Usage = BTreeMap<Resource, u64>;
 
 /// What the API says of a pod, joined with what the host shows. It holds facts alone; every
@@ -33,6 +33,9 @@ pub struct MeasuredPod {
     /// By its cgroup, since its status is frozen while it terminates. `None` is unknown.
     pub has_processes: Option<bool>,
     pub usage: Usage,
+    /// The part of `usage` that is in deleted files, which the kubelet does not see. `None` if the
+    /// agent cannot see them either, so that the pod may hold any amount more.
+    pub deleted_files: Option<Usage>,
     /// The part of its memory that the kernel can take back while it runs.
     pub page_cache: u64,
     /// The part of its memory that stays until its volumes are removed.

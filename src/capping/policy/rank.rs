@@ -26,7 +26,10 @@ pub fn statistic(pod: &MeasuredPod, resource: Resource) -> Option<u64> {
     match pod.uses(resource)? {
         _ if pod.liveness() == Liveness::Starting => None,
         _ if resource == Resource::Pids => Some(pod.processes),
-        usage => Some(usage),
+        usage => {
+            let unseen = pod.deleted_files.as_ref().and_then(|files| files.get(&resource));
+            Some(usage.saturating_sub(unseen.copied().unwrap_or_default()))
+        }
     }
 }
 

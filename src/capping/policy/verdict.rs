@@ -27,6 +27,8 @@ pub enum SpareReason {
     Reclaimable,
     /// The kubelet will evict the cause itself.
     CauseGoesFirst,
+    /// No pod accounts for the disk that is gone, and a drain may be hiding it.
+    Unexplained,
     NotNeeded,
     /// No set of candidates gives back enough in time.
     CannotHelp,

@@ -92,6 +92,9 @@ pub fn why_spared(reason: SpareReason, blamed: Option<&Pod>) -> String {
         SpareReason::Awaiting => "a running pod is still being measured",
         SpareReason::NotMetYet => "the threshold is not met yet",
         SpareReason::Reclaimable => "the kernel can make the room, out of page cache or swap",
+        SpareReason::Unexplained => {
+            "no pod's files account for it, and a terminating pod may hold deleted ones open"
+        }
         SpareReason::NotNeeded => "other pods cover the shortfall",
         SpareReason::CannotHelp => {
             "the agent cannot help: terminating pods would not give back enough in time"

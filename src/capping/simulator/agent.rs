@@ -73,7 +73,7 @@ impl Gracecap {
                 if !to_walk.is_terminating {
                     self.next_healthy_walk = node.time + 1.0;
                 }
-                let pod = &node.pods[index(&to_walk.files.uid)];
+                let pod = &node.pods[index(&to_walk.uid)];
                 let used = if pod.phase == Phase::Running {
                     pod.script.disk.at(node.time - WALK_TAKES)
                 } else {
@@ -84,7 +84,7 @@ impl Gracecap {
                 let walked = Walked { disk, good_until: host.now() + Duration::from_secs(20) };
                 updates.push(DiskUpdate {
                     spaces: spaces(),
-                    walked: Some((to_walk.files.uid.clone(), walked)),
+                    walked: Some((to_walk.uid.clone(), walked)),
                 });
             }
         }

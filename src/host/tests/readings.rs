@@ -106,7 +106,13 @@ fn a_pods_disk_is_its_volumes_logs_and_layers_or_else_unknown() {
     tree.put("proc/self/mountinfo", overlay_at_root("/r/l/0", "/r/0/fs")).put("r/l/0", "");
     let cgroup = Kubepods::find(&tree.root()).unwrap().pods().unwrap().remove("u");
     let empty_dirs = vec!["data".into(), "not-made-yet".into()];
-    let pod = PodFiles { uid: "u".into(), log_dir: "ns_name_u".into(), empty_dirs, cgroup };
+    let pod = PodFiles {
+        uid: "u".into(),
+        log_dir: "ns_name_u".into(),
+        empty_dirs,
+        cgroup,
+        is_terminating: false,
+    };
     let disks = Disks::locate(&tree.root(), Path::new("/k"), Path::new("/l"), None);
     let mut layers = Layers::new();
     assert!(disks.measure(&pod, &mut layers).unwrap_err().to_string().contains("r/2/fs"));
@@ -121,4 +127,30 @@ fn a_pods_disk_is_its_volumes_logs_and_layers_or_else_unknown() {
         PodDisk { running: [].into(), ..disk },
         "layers outlive their processes"
     );
+}
+
+#[test]
+fn a_deleted_file_that_is_open_twice_counts_once() {
+    let tree = Tree::new();
+    let name = "k/pods/u/volumes/kubernetes.io~empty-dir/data/file";
+    tree.put(name, vec![1; 3 << 20]).put("l/keep", "");
+    let file = fs::File::open(tree.path(name)).unwrap();
+    let mut holder = std::process::Command::new("sleep");
+    let mut holder =
+        holder.arg("60").stdout(file.try_clone().unwrap()).stdin(file).spawn().unwrap();
+    fs::remove_file(tree.path(name)).unwrap();
+    tree.put("sys/fs/cgroup/kubepods/podu/c0ffee/cgroup.procs", holder.id().to_string());
+    tree.put(&format!("proc/{}/mountinfo", holder.id()), "");
+    for link in ["root", "fd"] {
+        let link = format!("proc/{}/{link}", holder.id());
+        std::os::unix::fs::symlink(Path::new("/").join(&link), tree.path(&link)).unwrap();
+    }
+
+    let cgroup = Kubepods::find(&tree.root()).unwrap().pods().unwrap().remove("u");
+    let (uid, log_dir, empty_dirs) = ("u".into(), "none".into(), vec!["data".into()]);
+    let pod = PodFiles { uid, log_dir, empty_dirs, cgroup, is_terminating: true };
+    let disks = Disks::locate(&tree.root(), Path::new("/k"), Path::new("/l"), None);
+    let disk = disks.measure(&pod, &mut Layers::new());
+    holder.kill().and_then(|()| holder.wait()).unwrap();
+    assert_eq!(disk.unwrap().parts().map(|part| part.bytes).sum::<u64>() >> 20, 3);
 }

@@ -11,7 +11,7 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{io, thread};
 
-pub use plan::{Directories, DiskPlan, ToWalk};
+pub use plan::{Directories, DiskPlan, files_of};
 pub use spaces::Spaces;
 pub use walker::{Walked, Walker};
 

@@ -16,7 +16,7 @@ pub struct DiskPlan {
     pub directories: Directories,
     /// Between two readings of free space.
     pub interval: Duration,
-    pub pods: Vec<ToWalk>,
+    pub pods: Vec<PodFiles>,
 }
 
 impl DiskPlan {
@@ -56,20 +56,12 @@ impl Directories {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
-pub struct ToWalk {
-    pub files: PodFiles,
-    pub is_terminating: bool,
-}
-
-impl ToWalk {
-    pub fn new(pod: &Pod, cgroup: Option<&PodCgroup>) -> Self {
-        let files = PodFiles {
-            uid: pod.uid.clone(),
-            log_dir: format!("{}_{}_{}", pod.namespace, pod.name, pod.uid),
-            empty_dirs: pod.empty_dirs.iter().map(|dir| dir.name.clone()).collect(),
-            cgroup: cgroup.cloned(),
-        };
-        Self { files, is_terminating: pod.is_terminating() }
+pub fn files_of(pod: &Pod, cgroup: Option<&PodCgroup>) -> PodFiles {
+    PodFiles {
+        uid: pod.uid.clone(),
+        log_dir: format!("{}_{}_{}", pod.namespace, pod.name, pod.uid),
+        empty_dirs: pod.empty_dirs.iter().map(|dir| dir.name.clone()).collect(),
+        cgroup: cgroup.cloned(),
+        is_terminating: pod.is_terminating(),
     }
 }

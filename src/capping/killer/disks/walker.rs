@@ -6,7 +6,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::spaces::STALE_AFTER;
-use super::{DiskUpdate, Spaces, ToWalk};
+use super::{DiskUpdate, Spaces};
 use crate::host::{self, Disks, Layers, PodDisk, PodFiles};
 
 /// A pod's files rest this many times as long as their walk took, so it gets a fifth of a core.
@@ -47,7 +47,7 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
     }
 
     /// Walks the terminating pods, and then the others that have waited longest.
-    pub fn round(&mut self, disks: &Disks, pods: &[ToWalk]) {
+    pub fn round(&mut self, disks: &Disks, pods: &[PodFiles]) {
         let mut states = std::mem::take(&mut self.resting);
         self.slow.retain(|uid, done| match done.try_recv() {
             Ok(state) => {
@@ -56,13 +56,13 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
             }
             Err(error) => error == mpsc::TryRecvError::Empty,
         });
-        let pods = pods.iter().filter(|pod| !self.slow.contains_key(&pod.files.uid));
+        let pods = pods.iter().filter(|pod| !self.slow.contains_key(&pod.uid));
         let mut pods: Vec<_> =
-            pods.map(|pod| (pod, states.remove(&pod.files.uid).unwrap_or_default())).collect();
+            pods.map(|pod| (pod, states.remove(&pod.uid).unwrap_or_default())).collect();
         pods.sort_by_key(|(pod, state)| (!pod.is_terminating, state.rests_until));
         let mut healthy_until = None;
         for (pod, state) in pods {
-            let (uid, now) = (pod.files.uid.clone(), Instant::now());
+            let (uid, now) = (pod.uid.clone(), Instant::now());
             let is_resting = state.rests_until.is_some_and(|until| now < until);
             let is_out_of_time =
                 !pod.is_terminating && now > *healthy_until.get_or_insert(now + PATIENCE);
@@ -81,7 +81,7 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
     fn start_walk(
         &self,
         disks: Disks,
-        pod: ToWalk,
+        pod: PodFiles,
         mut state: WalkState,
     ) -> mpsc::Receiver<WalkState> {
         let (report, measure) = (self.report.clone(), self.measure);
@@ -89,15 +89,12 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
         // With no pid left for a thread the channel closes, and the next round tries again.
         let _ = thread::Builder::new().name("walk".into()).spawn(move || {
             let started = Instant::now();
-            let disk = measure(&disks, &pod.files, &mut state.layers).map_err(|it| it.to_string());
+            let disk = measure(&disks, &pod, &mut state.layers).map_err(|it| it.to_string());
             let took = started.elapsed();
             let least_rest = if pod.is_terminating { Duration::ZERO } else { HEALTHY_REST };
             let rests_until = started + took + (took * REST_FACTOR).max(least_rest);
             let walked = Walked { disk, good_until: rests_until + took + STALE_AFTER };
-            report(DiskUpdate {
-                spaces: Spaces::read(&disks),
-                walked: Some((pod.files.uid, walked)),
-            });
+            report(DiskUpdate { spaces: Spaces::read(&disks), walked: Some((pod.uid, walked)) });
             let _ = finish.send(WalkState { rests_until: Some(rests_until), ..state });
         });
         done

@@ -3,11 +3,11 @@
 use std::sync::Mutex;
 
 use super::*;
-use crate::capping::killer::disks::{DiskUpdate, Spaces, ToWalk, Walked, Walker};
+use crate::capping::killer::disks::{DiskUpdate, Spaces, Walked, Walker, files_of};
 use crate::capping::killer::measure::measure;
 use crate::capping::killer::tracked::TrackedPods;
 use crate::eviction::{Filesystem, Reading, Resource, Signal};
-use crate::host::{Disks, PodDisk, Space, Tally};
+use crate::host::{Disks, PodDisk, PodFiles, Space, Tally};
 
 fn spaces_on(devices: [u64; 3]) -> Spaces {
     let space = |device| Some(Ok(Space { device, bytes: Reading::new(0, 0), inodes: None }));
@@ -32,8 +32,8 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
     );
     let tree = Tree::new();
     let disks = Disks::locate(&tree.root(), "/".as_ref(), "/".as_ref(), None);
-    let pod = |uid: &str| ToWalk::new(&Pod { uid: uid.into(), ..Pod::default() }, None);
-    let hung = ToWalk { is_terminating: true, ..pod("hung") };
+    let pod = |uid: &str| files_of(&Pod { uid: uid.into(), ..Pod::default() }, None);
+    let hung = PodFiles { is_terminating: true, ..pod("hung") };
     walker.round(&disks, &[hung, pod("next")]);
     walker.round(&disks, &[pod("hung")]);
     let mut walked =

@@ -101,3 +101,35 @@ fn a_small_drain_is_not_ended_for_a_tmpfs_that_a_sleep_hook_holds() {
     scene.pod("culprit").has_processes = Some(false);
     assert_eq!(capped(scene.run(500.0)), "");
 }
+
+#[test]
+fn disk_that_no_pod_accounts_for_ends_a_drain_only_if_no_drain_can_be_hiding_it() {
+    for (deleted_files, expected) in [(None, ""), (Some(Usage::new()), "innocent protect")] {
+        let mut scene = Scene::new(rules(&[threshold(DISK, 400, 0)]));
+        scene.add(healthy("web", 20));
+        scene.add_modest("innocent", 300).deleted_files = Some(Usage::new());
+        scene.add_modest("hider", 0).deleted_files = deleted_files;
+        scene.set(DISK, 1200).run(10.0);
+        assert_eq!(capped(scene.take(DISK, "nobody", 900.0).run(60.0)), expected);
+    }
+}
+
+#[test]
+fn a_small_drain_is_not_blamed_for_a_disk_that_was_full_from_the_start() {
+    let mut scene = Scene::new(rules(&[threshold(DISK, 400, 0)]));
+    scene.add(healthy("web", 1));
+    scene.add_modest("innocent", 20);
+    assert_eq!(scene.set(DISK, 300).run(60.0), NOTHING);
+    assert_eq!(scene.spared, [("innocent".into(), SpareReason::Unexplained)]);
+}
+
+#[test]
+fn deleted_files_earn_their_holder_the_blame_and_no_place_in_the_ranking() {
+    let mut scene = Scene::new(rules(&[threshold(DISK, 400, 0)]));
+    scene.add(healthy("web", 20));
+    scene.add_deleted("hider", 0);
+    scene.set(DISK, 1200).run(10.0);
+    scene.take(DISK, "hider", 900.0).pod("hider").deleted_files =
+        Some([(DISK.resource(), 900 * MI)].into());
+    assert_eq!(capped(scene.run(5.0)), "hider protect");
+}
