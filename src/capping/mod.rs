@@ -2,12 +2,14 @@
 //!
 //! `policy/` decides, and is pure. `killer/` is the thread that feeds it measurements and carries
 //! its decisions out. `report/` tells the cluster, the log and the metrics afterwards. This file
-//! starts them and joins them to the pod watch, and `reload.rs` keeps the thresholds those of the
-//! running kubelet. `simulator/` tests the first two against a model of a node.
+//! starts them and joins them to the pod watch. `reload.rs` keeps the thresholds those of the
+//! running kubelet, and `recover.rs` finds what a restart would forget. `simulator/` tests the
+//! first two against a model of a node.
 
 mod flags;
 pub mod killer;
 pub mod policy;
+mod recover;
 mod reload;
 pub mod report;
 #[cfg(test)]
@@ -23,7 +25,9 @@ use tokio::sync::{Mutex, oneshot, watch};
 use crate::cluster::{Cluster, Events, Exclusions, Node, Pods, Seen};
 use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
+use killer::disks::Directories;
 use killer::{Input, Snapshot};
+use recover::Recovery;
 use report::{Announcer, Gauges};
 
 pub use flags::Flags;
@@ -59,18 +63,27 @@ impl CappingJob {
         health.require(killer::MEMORY, "not read yet");
         health.require(killer::KILL_PATH, "not checked yet");
 
+        let directories = Directories::new(&flags, loader.settings());
         let (notices, inbox) = unbounded_channel();
         let beating = health.clone();
         let killer =
             killer::spawn(flags, loader.settings().clone(), notices, move || beating.beat())?;
         let to_killer = killer.clone();
-        let pods = cluster.watch_pods(exclusions, move |pod| drop(to_killer.send(Input::Pod(pod))));
+        let pods = cluster
+            .watch_pods(exclusions.clone(), move |pod| drop(to_killer.send(Input::Pod(pod))));
         require_pods(&health, pods.clone());
 
-        tokio::spawn(Announcer::new(cluster, events, metrics, pods.clone(), dry_run).run(inbox));
+        tokio::spawn(
+            Announcer::new(cluster, events, metrics, pods.clone(), node.clone(), dry_run)
+                .run(inbox),
+        );
+        let recovery =
+            || Recovery { cluster: cluster.clone(), pods: pods.clone(), killer: killer.clone() };
+        tokio::spawn(recovery().force_deleted_pods(directories, exclusions));
         tokio::spawn(reload::follow(loader, cluster.clone(), node, killer.clone()));
         tokio::spawn(cluster.clone().expect_permission("create", "events.k8s.io", "events"));
         if !dry_run {
+            tokio::spawn(recovery().deadlines());
             tokio::spawn(cluster.clone().expect_permission("delete", "", "pods"));
         }
         Ok(Self { pods, killer, gauges: Gauges::new(metrics), last_scrape: Mutex::default() })

@@ -114,21 +114,44 @@ impl Events {
 
     async fn post(&self, event: &Event, id: u64, happened: Instant) -> Result<(), ApiError> {
         let _turn = self.turn.lock().await;
-        let node = self.cluster.node_name();
-        let (kind, namespace, name, uid) = match &event.subject {
-            Subject::Node { uid } => ("Node", None, node, uid),
-            Subject::Pod { namespace, name, uid } => ("Pod", Some(&**namespace), &**name, uid),
+        let (namespace, name) = match &event.subject {
+            Subject::Node { .. } => ("default", self.cluster.node_name()),
+            Subject::Pod { namespace, name, .. } => (&**namespace, &**name),
         };
-        let time = self.cluster.clock().and_then(|clock| clock.earliest_time_at(happened));
         let prefix = cut(name, MAX_NAME_PREFIX_BYTES).trim_end_matches(['.', '-']);
+        let name = format!("{prefix}.{id:016x}");
+        let params = PostParams::default();
+        // If it was there already, an earlier attempt got through.
+        self.cluster.create_event(namespace, &name, event, happened, params).await.map(drop)
+    }
+}
+
+impl Cluster {
+    /// One attempt. Returns whether an Event of that name was there already.
+    pub(super) async fn create_event(
+        &self,
+        namespace: &str,
+        name: &str,
+        event: &Event,
+        happened: Instant,
+        params: PostParams,
+    ) -> Result<bool, ApiError> {
+        let node = self.node_name();
+        let regarding = match &event.subject {
+            Subject::Node { uid } => {
+                json!({"apiVersion": "v1", "kind": "Node", "name": node, "uid": uid})
+            }
+            Subject::Pod { namespace, name, uid } => json!({
+                "apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": uid,
+            }),
+        };
+        let time = self.clock().and_then(|clock| clock.earliest_time_at(happened));
         let body = json!({
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": format!("{prefix}.{id:016x}")},
+            "metadata": {"name": name},
             "eventTime": format!("{:.6}", time.unwrap_or_else(Timestamp::now)),
-            "regarding": {
-                "apiVersion": "v1", "kind": kind, "namespace": namespace, "name": name, "uid": uid,
-            },
+            "regarding": regarding,
             "type": match event.severity {
                 Severity::Normal => "Normal",
                 Severity::Warning => "Warning",
@@ -139,13 +162,11 @@ impl Events {
             "reportingController": "gracecap",
             "reportingInstance": cut(node, MAX_INSTANCE_BYTES),
         });
-        let namespace = namespace.unwrap_or("default");
         let request = Request::new(format!("/apis/events.k8s.io/v1/namespaces/{namespace}/events"))
-            .create(&PostParams::default(), body.to_string().into_bytes());
-        match self.cluster.call_uncounted::<IgnoredAny>(request).await {
-            // An earlier attempt got through.
-            Err(error) if error.code == Some(409) => Ok(()),
-            answer => answer.map(drop),
+            .create(&params, body.to_string().into_bytes());
+        match self.call_uncounted::<IgnoredAny>(request).await {
+            Err(error) if error.code == Some(409) => Ok(true),
+            answer => answer.map(|_| false),
         }
     }
 }

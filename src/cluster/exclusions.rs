@@ -23,6 +23,11 @@ pub struct Exclusions {
 }
 
 impl Exclusions {
+    /// For a pod whose labels are unknown.
+    pub fn may_exclude(&self, namespace: &str) -> bool {
+        !self.exclude_selector.is_empty() || self.exclude(namespace, &BTreeMap::new())
+    }
+
     pub(super) fn exclude(&self, namespace: &str, labels: &BTreeMap<String, String>) -> bool {
         self.exclude_namespace.iter().any(|excluded| excluded == namespace)
             || self.exclude_selector.iter().any(|selector| selector.matches(labels))

@@ -13,7 +13,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
 
-use super::client::{TIMEOUT, in_time};
+use super::client::{Request, TIMEOUT, in_time};
 use super::watch::Position;
 use super::{ApiError, Cluster, Collection};
 
@@ -43,23 +43,22 @@ impl Cluster {
         collection: Collection,
         freshness: Freshness,
     ) -> Result<(Vec<T>, String), ApiError> {
-        let list = self.read_list::<T>(collection, freshness).await;
-        let list =
-            list.inspect_err(|it| self.count(&format!("list_{}", collection.resource), it))?;
-        Ok((list.items.unwrap_or_default(), list.metadata.resource_version))
-    }
-
-    async fn read_list<T: DeserializeOwned + Send + 'static>(
-        &self,
-        collection: Collection,
-        freshness: Freshness,
-    ) -> Result<List<T>, ApiError> {
         let params = ListParams::default().fields(&collection.selector(self));
         let (params, patience) = match freshness {
             Freshness::Any => (params.match_any(), TIMEOUT),
             Freshness::Latest => (params, LATEST_TIMEOUT),
         };
-        let mut body = self.open(collection.request().list(&params), patience).await?.into_body();
+        let list = self.read_list(collection.request().list(&params), patience).await;
+        list.inspect_err(|error| self.count(&format!("list_{}", collection.resource), error))
+    }
+
+    pub(super) async fn read_list<T: DeserializeOwned + Send + 'static>(
+        &self,
+        request: Request,
+        patience: Duration,
+    ) -> Result<(Vec<T>, String), ApiError> {
+        let mut body = self.open(request, patience).await?.into_body();
+
         // serde pulls its input, so it waits for the chunks on a thread of its own.
         let (chunks, inbox) = mpsc::channel(1);
         let reader = BufReader::new(Chunks { inbox, current: Bytes::new() });
@@ -72,7 +71,9 @@ impl Cluster {
         }
         drop(chunks);
         let parsed = parsed.await.map_err(ApiError::from_error)?;
-        parsed.map_err(|error| ApiError::unanswered(format!("unreadable answer: {error}")))
+        let list =
+            parsed.map_err(|error| ApiError::unanswered(format!("unreadable answer: {error}")))?;
+        Ok((list.items.unwrap_or_default(), list.metadata.resource_version))
     }
 }
 

@@ -18,6 +18,7 @@ mod list;
 mod node;
 pub mod pod;
 mod pods;
+mod receipt;
 mod transport;
 mod watch;
 

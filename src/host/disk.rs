@@ -25,9 +25,9 @@ const USUAL_RUNTIME_ROOTS: [&str; 5] = [
 /// The directories that decide which filesystem has which role, as the agent can open them.
 #[derive(Clone, Debug)]
 pub struct Disks {
-    root: Root,
+    pub(super) root: Root,
     kubelet: PathBuf,
-    pod_logs: PathBuf,
+    pub(super) pod_logs: PathBuf,
     images: PathBuf,
     containers: PathBuf,
     read_only: Vec<u64>,
@@ -138,7 +138,7 @@ impl Disks {
         }
         let walk_if_there = |path: &Path| walk(path).map(Some).or_gone();
         let mut disk = PodDisk::default();
-        let volumes = self.kubelet.join("pods").join(&pod.uid).join("volumes");
+        let volumes = self.volumes_of(&pod.uid);
         for name in &pod.empty_dirs {
             let tally = walk_if_there(&volumes.join("kubernetes.io~empty-dir").join(name))?;
             disk.empty_dirs.extend(tally.map(|tally| (name.clone(), tally)));
@@ -158,6 +158,10 @@ impl Disks {
             disk.deleted = self.deleted_files(cgroup, &disk).ok();
         }
         Ok(disk)
+    }
+
+    pub(super) fn volumes_of(&self, uid: &str) -> PathBuf {
+        self.kubelet.join("pods").join(uid).join("volumes")
     }
 
     fn deleted_files(&self, cgroup: &PodCgroup, disk: &PodDisk) -> Result<Vec<Tally>, Error> {

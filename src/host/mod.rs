@@ -17,6 +17,7 @@ mod resident;
 mod root;
 mod self_check;
 mod squeeze;
+mod strays;
 #[cfg(test)]
 pub mod tests;
 mod walk;
@@ -31,4 +32,5 @@ pub use processes::{ContainerCgroup, PodCgroup};
 pub use resident::lock_program;
 pub use root::Root;
 pub use self_check::check_kill_path;
+pub use strays::Stray;
 pub use walk::Tally;

@@ -170,3 +170,14 @@ fn the_agent_knows_every_variable_that_the_chart_can_set() {
     let default_taint = render(json!({})).env("GRACECAP_TAINT").unwrap().to_owned();
     assert!(help.contains(&format!("{default_taint}]")), "{help}");
 }
+
+#[test]
+#[ignore = "needs helm: cargo xtask test"]
+fn the_autoscaler_is_told_to_leave_the_agent_unless_the_operator_says_otherwise() {
+    const KEY: &str = "cluster-autoscaler.kubernetes.io/enable-ds-eviction";
+    for (annotations, expected) in [(json!({"a": "b"}), "false"), (json!({KEY: "true"}), "true")] {
+        let chart = render(json!({"podAnnotations": annotations}));
+        let template = &chart.get("DaemonSet")["spec"]["template"];
+        assert_eq!(template["metadata"]["annotations"][KEY], expected);
+    }
+}

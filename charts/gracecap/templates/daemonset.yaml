@@ -52,10 +52,9 @@ spec:
     metadata:
       labels:
         {{- include "gracecap.labelsWith" (list . .Values.podLabels) | nindent 8 }}
-      {{- with .Values.podAnnotations }}
+      {{- /* The cluster autoscaler would otherwise evict the agent just as its node drains. */}}
       annotations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+        {{- merge dict (.Values.podAnnotations | default dict) (dict "cluster-autoscaler.kubernetes.io/enable-ds-eviction" "false") | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "gracecap.serviceAccount" . | quote }}
       automountServiceAccountToken: true

@@ -42,7 +42,7 @@ pub fn measure(
         is_the_agent: sample.is_the_agent,
         is_excluded: pod.excluded,
         is_out_of_reach: sample.holds_the_runtime || is_hidden,
-        termination: termination(pod),
+        termination: termination(tracked),
         is_finished: pod.finished,
         has_processes: sample.has_processes,
         usage,
@@ -108,11 +108,13 @@ fn storage(pod: &Pod, disk: &PodDisk, spaces: &Spaces) -> Storage {
     }
 }
 
-fn termination(pod: &Pod) -> Option<Termination> {
+fn termination(tracked: &TrackedPod) -> Option<Termination> {
+    let pod = &tracked.object;
     let began_at = pod.terminating_since()?;
     Some(Termination {
         began_at,
         shortened_to: pod.deletion.filter(|it| it.shortened).map(|it| it.ends_at),
+        recorded_deadline: tracked.recorded_deadline,
         sleeps_until: match pod.pre_stop_sleep_seconds {
             0 => None,
             seconds => began_at.checked_add(Duration::from_secs(seconds)),

@@ -13,6 +13,8 @@ use crate::kubelet::{KubeletVersion, Settings};
 
 pub enum Input {
     Pod(Arc<Pod>),
+    /// An earlier run of the agent gave the pod with this UID this deadline.
+    Recorded(String, Instant),
     Settings(Settings),
     KubeletVersion(KubeletVersion),
     Disk(Box<DiskUpdate>),

@@ -14,9 +14,12 @@ use crate::host::PodDisk;
 const LINGER: Duration = Duration::from_secs(10);
 const VICTIM_LINGER: Duration = Duration::from_secs(60);
 
+#[derive(Default)]
 pub struct TrackedPod {
     pub object: Arc<Pod>,
     pub walked: Option<Walked>,
+    /// The deadline that an earlier run of the agent gave it.
+    pub recorded_deadline: Option<Instant>,
     /// Processes have been seen in its cgroup.
     pub has_run: bool,
     empty_since: Option<Instant>,
@@ -35,13 +38,13 @@ pub struct TrackedPods(BTreeMap<String, TrackedPod>);
 
 impl TrackedPods {
     pub fn apply(&mut self, object: Arc<Pod>) {
-        if let Some(tracked) = self.0.get_mut(&object.uid) {
-            tracked.object = object;
-        } else {
-            self.0.insert(
-                object.uid.clone(),
-                TrackedPod { object, walked: None, has_run: false, empty_since: None },
-            );
+        let tracked = self.0.entry(object.uid.clone()).or_default();
+        tracked.object = object;
+    }
+
+    pub fn record_deadline(&mut self, uid: &str, deadline: Instant) {
+        if let Some(tracked) = self.0.get_mut(uid) {
+            tracked.recorded_deadline = Some(deadline);
         }
     }
 

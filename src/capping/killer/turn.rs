@@ -72,6 +72,10 @@ impl Killer {
                 }
                 self.pods.apply(pod);
             }
+            Input::Recorded(uid, deadline) => {
+                self.pods.record_deadline(&uid, deadline);
+                self.note_news(host.now());
+            }
             Input::Settings(settings) => {
                 (self.settings, self.planned) = (settings, None);
                 self.renew_rules();

@@ -28,7 +28,7 @@ const SQUEEZE_SPACING: Duration = Duration::from_secs(1);
 /// - Only a [candidate](MeasuredPod::is_candidate) is capped, signalled or squeezed, and in a dry
 ///   run none is signalled or squeezed.
 /// - No deadline is set unless a threshold is met or within its margin, a storage limit is passed,
-///   or a shortened period is over. An unknown reading or usage sets none.
+///   a shortened period is over, or an earlier run set it. An unknown reading or usage sets none.
 /// - A deadline only moves earlier, and no signal comes before it.
 /// - Under a soft threshold no pod gets less than the cap.
 /// - What is known of a pod is forgotten at the first decision that it is missing from.
@@ -133,6 +133,9 @@ impl Policy {
         let mut decision = Decision::default();
         let mut later = Vec::new();
         for pod in pods.iter().filter(|pod| pod.is_candidate()) {
+            if let Some(deadline) = pod.termination.and_then(|it| it.recorded_deadline) {
+                decision.actions.extend(self.cap(pod, deadline, CapReason::Recorded));
+            }
             match self.without_pressure(pod, now) {
                 Some((due, _)) if now < due => later.push(due),
                 Some((_, reason)) => decision.actions.extend(self.cap(pod, now, reason)),

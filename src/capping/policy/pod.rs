@@ -53,6 +53,8 @@ pub struct Termination {
     pub began_at: Instant,
     /// The `deletionTimestamp`, if someone shortened the period.
     pub shortened_to: Option<Instant>,
+    /// The same, if it was an earlier run of the agent that did.
+    pub recorded_deadline: Option<Instant>,
     /// When a native `preStop.sleep` ends. The kubelet tears nothing down before that.
     pub sleeps_until: Option<Instant>,
     /// The API object is gone, so the kubelet no longer ranks the pod.

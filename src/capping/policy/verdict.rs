@@ -38,9 +38,16 @@ pub enum SpareReason {
 /// Why a pod was given a deadline.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CapReason {
-    Pressure { rule: Rule, shortage: Shortage, blame: Blame, held: u64 },
+    Pressure {
+        rule: Rule,
+        shortage: Shortage,
+        blame: Blame,
+        held: u64,
+    },
     Limit(Overrun),
     Overdue,
+    /// An earlier run of the agent set it, for a reason that is not known any more.
+    Recorded,
 }
 
 impl CapReason {
@@ -48,21 +55,21 @@ impl CapReason {
         match self {
             Self::Pressure { rule, .. } => *rule,
             Self::Limit(_) => Rule::Limit,
-            Self::Overdue => Rule::Overdue,
+            Self::Overdue | Self::Recorded => Rule::Overdue,
         }
     }
 
     pub fn blame(&self) -> Option<&Blame> {
         match self {
             Self::Pressure { blame, .. } => Some(blame),
-            Self::Limit(_) | Self::Overdue => None,
+            Self::Limit(_) | Self::Overdue | Self::Recorded => None,
         }
     }
 
     pub fn shortage(&self) -> Option<&Shortage> {
         match self {
             Self::Pressure { shortage, .. } => Some(shortage),
-            Self::Limit(_) | Self::Overdue => None,
+            Self::Limit(_) | Self::Overdue | Self::Recorded => None,
         }
     }
 }

@@ -8,8 +8,8 @@ use tokio::sync::watch;
 use super::metrics::Counters;
 use super::{explain, explain_sparing};
 use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
-use crate::capping::policy::{Action, Step, Stop};
-use crate::cluster::{Cluster, Event, Events, Pod, Pods, Severity, Subject};
+use crate::capping::policy::{Action, CapReason, Step, Stop};
+use crate::cluster::{Cluster, Event, Events, Node, Pod, Pods, Seen, Severity, Subject};
 use crate::observe::Metrics;
 
 pub struct Announcer {
@@ -17,6 +17,7 @@ pub struct Announcer {
     events: Events,
     counters: Counters,
     pods: watch::Receiver<Option<Pods>>,
+    node: watch::Receiver<Seen<Node>>,
     dry_run: bool,
 }
 
@@ -26,10 +27,11 @@ impl Announcer {
         events: &Events,
         metrics: &Metrics,
         pods: watch::Receiver<Option<Pods>>,
+        node: watch::Receiver<Seen<Node>>,
         dry_run: bool,
     ) -> Self {
         let counters = Counters::new(metrics, dry_run);
-        Self { cluster: cluster.clone(), events: events.clone(), counters, pods, dry_run }
+        Self { cluster: cluster.clone(), events: events.clone(), counters, pods, node, dry_run }
     }
 
     pub async fn run(self, mut notices: UnboundedReceiver<Notice>) {
@@ -78,6 +80,10 @@ impl Announcer {
         let lag = at.saturating_duration_since(action.deadline);
         let lag_ms = lag.as_millis() as u64;
         match action.step {
+            // The agent that set it has announced it.
+            Step::Cap if action.reason == CapReason::Recorded => {
+                tracing::info!(pod, uid, "deadline recovered");
+            }
             Step::Cap => self.capped(object, action, blamed, at),
             Step::Signal { stop: Stop::Terminate, .. } => {
                 self.counters.count_kill(&action.reason);
@@ -113,7 +119,12 @@ impl Announcer {
         self.counters.count_cap(&action.reason);
         if !self.dry_run {
             let (cluster, pods) = (self.cluster.clone(), self.pods.clone());
-            tokio::spawn(cluster.record_deadline(pods, uid.clone(), action.deadline));
+            tokio::spawn(cluster.record_deadline(
+                pods,
+                self.node_uid(),
+                uid.clone(),
+                action.deadline,
+            ));
         }
         self.publish(object, reason, "CapGracePeriod", note);
     }
@@ -123,6 +134,10 @@ impl Announcer {
         tracing::warn!(pod = object.path(), uid = object.uid, note, "victim stuck");
         self.counters.victims_stuck.inc();
         self.publish(object, "VictimStuck", "Kill", note);
+    }
+
+    fn node_uid(&self) -> String {
+        self.node.borrow().get().map(|node| node.uid.clone()).unwrap_or_default()
     }
 
     fn publish(&self, pod: &Pod, reason: &'static str, action: &'static str, note: String) {

@@ -24,6 +24,7 @@ impl Cluster {
     pub async fn record_deadline(
         self,
         pods: watch::Receiver<Option<Pods>>,
+        node_uid: String,
         uid: String,
         deadline: Instant,
     ) {
@@ -34,8 +35,15 @@ impl Cluster {
         };
         let mut backoff = Backoff::for_failures();
         while let Some((period, pod)) = wanted() {
+            // First, so that the object never shows a deadline which a restart would disown. The
+            // deadline is worth recording even if this fails, and the failure is counted.
+            let _ = self.write_receipt(&node_uid, &pod, period.get().into()).await;
             let cause = match self.delete_pod(&pod, period).await {
                 Ok(Deleted::WithPeriod(stored)) if stored <= period.get().into() => {
+                    // From 1.33 the server stores a period that is already over as 1.
+                    if stored != i64::from(period.get()) && deadline <= Instant::now() {
+                        let _ = self.write_receipt(&node_uid, &pod, stored).await;
+                    }
                     tracing::info!(pod = pod.path(), uid, period, "deadline recorded");
                     break;
                 }

@@ -61,6 +61,7 @@ pub fn explain(uid: &str, reason: &CapReason, blamed: Option<&Pod>) -> String {
             format!("the pod's {} is {excess} over its limit of {limit}", overrun.what)
         }
         CapReason::Overdue => "the pod's shortened grace period is over".to_owned(),
+        CapReason::Recorded => "the agent set this deadline before it restarted".to_owned(),
     };
     format!("{}: {facts}", title(reason.rule()))
 }

@@ -156,8 +156,7 @@ fn every_field_that_is_read_has_the_apis_name() {
             ..Default::default()
         }),
     };
-    let exclusions =
-        <Words as clap::Parser>::parse_from(["gracecap", "--exclude-selector=app=db"]).exclusions;
+    let exclusions = exclusions(&["--exclude-selector=app=db"]);
     let read = |object: &api::Pod| {
         let wire: Wire = serde_json::from_value(serde_json::to_value(object).unwrap()).unwrap();
         wire.into_pod(&exclusions, Instant::now())
@@ -209,4 +208,8 @@ fn every_field_that_is_read_has_the_apis_name() {
 struct Words {
     #[command(flatten)]
     exclusions: Exclusions,
+}
+
+pub fn exclusions(flags: &[&str]) -> Exclusions {
+    <Words as clap::Parser>::parse_from(["gracecap"].iter().chain(flags)).exclusions
 }

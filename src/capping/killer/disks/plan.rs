@@ -28,7 +28,7 @@ impl DiskPlan {
 /// Host paths.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Directories {
-    root: Root,
+    pub root: Root,
     kubelet: PathBuf,
     pod_logs: PathBuf,
     runtime: Option<PathBuf>,
@@ -51,7 +51,7 @@ impl Directories {
         }
     }
 
-    pub(super) fn locate(&self) -> Disks {
+    pub fn locate(&self) -> Disks {
         Disks::locate(&self.root, &self.kubelet, &self.pod_logs, self.runtime.as_deref())
     }
 }

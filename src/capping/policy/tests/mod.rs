@@ -51,7 +51,13 @@ fn healthy(uid: &str, mi: u64) -> MeasuredPod {
 }
 
 fn termination(began_at: Instant) -> Termination {
-    Termination { began_at, shortened_to: None, sleeps_until: None, removed: false }
+    Termination {
+        began_at,
+        shortened_to: None,
+        recorded_deadline: None,
+        sleeps_until: None,
+        removed: false,
+    }
 }
 
 fn over_its_limit() -> Option<Storage> {
