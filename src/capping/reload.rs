@@ -25,8 +25,9 @@ pub async fn follow(
     announce(loader.settings(), cluster.health());
     let _ = tokio::time::timeout(NODE_WAIT, node.wait_for(|node| node.get().is_some())).await;
     loop {
-        let Node { kubelet_address, kubelet_version, .. } =
+        let Node { kubelet_address, kubelet_version, k3s_args, .. } =
             node.borrow().get().cloned().unwrap_or_default();
+        loader.node_args = k3s_args;
         let _ = killer.send(Input::KubeletVersion(KubeletVersion::parse(&kubelet_version)));
         let before = loader.settings().clone();
         let settings =

@@ -23,6 +23,8 @@ pub struct Node {
     pub conditions: BTreeMap<String, String>,
     pub kubelet_address: Option<SocketAddr>,
     pub kubelet_version: String,
+    /// The arguments that k3s runs with, as a JSON list.
+    pub k3s_args: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -95,6 +97,14 @@ struct Wire {
 struct Metadata {
     uid: String,
     resource_version: String,
+    #[serde(default)]
+    annotations: Annotations,
+}
+
+#[derive(Default, Deserialize)]
+struct Annotations {
+    #[serde(rename = "k3s.io/node-args")]
+    k3s_args: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -146,6 +156,7 @@ impl From<Wire> for Node {
             conditions: status.conditions.into_iter().map(|c| (c.r#type, c.value)).collect(),
             kubelet_address: ip.zip(port).map(SocketAddr::from),
             kubelet_version: status.node_info.kubelet_version,
+            k3s_args: metadata.annotations.k3s_args,
         }
     }
 }

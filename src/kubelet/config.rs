@@ -56,7 +56,7 @@ impl fmt::Display for Origin {
 pub struct Config {
     pub tables: BTreeMap<Table, BTreeMap<String, (String, Origin)>>,
     pub max_pod_grace_period: i32,
-    pub enforces_allocatable: Option<bool>,
+    pub enforced_allocatable: Option<Vec<String>>,
     pub enforces_storage_limits: Option<bool>,
     pub feature_gates: FeatureGates,
     pub pod_logs_dir: Option<PathBuf>,
@@ -67,7 +67,7 @@ pub struct Config {
 impl Config {
     /// `/configz` leaves out empty values, so here an absent field is empty and not the default.
     pub fn from_configz(document: &Document) -> Result<Self, Error> {
-        let mut config = Self { enforces_allocatable: Some(false), ..Self::default() };
+        let mut config = Self { enforced_allocatable: Some(Vec::new()), ..Self::default() };
         config.merge(document, &Origin::Configz)?;
         Ok(config)
     }
@@ -113,7 +113,7 @@ impl Config {
                 self.enforces_storage_limits = value.map(boolean).transpose()?;
             }
             "enforceNodeAllocatable" => {
-                self.enforces_allocatable = value.map(lists_pods).transpose()?;
+                self.enforced_allocatable = value.map(names).transpose()?;
             }
             "featureGates" => match value.map(Value::as_object) {
                 None => self.feature_gates.clear(),
@@ -182,6 +182,6 @@ fn boolean(value: &Value) -> Result<bool, &'static str> {
     value.as_bool().ok_or("write true or false, without quotes")
 }
 
-fn lists_pods(value: &Value) -> Result<bool, &'static str> {
-    Ok(value.as_array().ok_or("write a list like [pods]")?.iter().any(|item| item == "pods"))
+fn names(value: &Value) -> Result<Vec<String>, &'static str> {
+    Ok(value.as_array().ok_or("write a list like [pods]")?.iter().filter_map(text).collect())
 }

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 use super::config::Config;
 use super::document::{self, DocumentError};
 use super::files::{self, Locate};
-use super::process::Kubelet;
-use super::{Error, Flags, Source};
+use super::process::{Kubelet, Program};
+use super::{Error, Flags, Source, embedded};
 use crate::host::Root;
 
 /// Where distributions keep the config file and its drop-ins.
-const USUAL_PLACES: [(Option<&str>, Option<&str>); 8] = [
+const USUAL_PLACES: [(Option<&str>, Option<&str>); 9] = [
     // EKS
     (Some("/etc/kubernetes/kubelet/config.json"), Some("/etc/kubernetes/kubelet/config.json.d")),
     // Bottlerocket
@@ -23,6 +23,8 @@ const USUAL_PLACES: [(Option<&str>, Option<&str>); 8] = [
     (Some("/var/lib/kubelet/config/kubelet"), None),
     // k3s
     (None, Some("/var/lib/rancher/k3s/agent/etc/kubelet.conf.d")),
+    // RKE2
+    (None, Some("/var/lib/rancher/rke2/agent/etc/kubelet.conf.d")),
     // kubeadm and kind
     (Some("/var/lib/kubelet/config.yaml"), None),
     // OpenShift. Elsewhere this name is a kubeconfig.
@@ -34,11 +36,18 @@ pub struct Survey {
     pub config: Result<(Config, Source), Error>,
 }
 
-pub fn survey(flags: &Flags, root: &Root, last_pid: Option<u32>) -> Survey {
-    let kubelet = Kubelet::find(&root.proc(), last_pid);
+/// `node_args` is the Node's annotation `k3s.io/node-args`, if it is known.
+pub fn survey(
+    flags: &Flags,
+    root: &Root,
+    last_pid: Option<u32>,
+    node_args: Option<&str>,
+) -> Survey {
+    let mut kubelet = Kubelet::find(&root.proc(), last_pid);
+    let unwrapped = kubelet.iter_mut().try_for_each(|it| embedded::unwrap(it, root, node_args));
     let config = match &kubelet {
         _ if flags.names_files() => from_named_files(flags, root),
-        Some(kubelet) => from_command_line(kubelet, root),
+        Some(kubelet) => unwrapped.and_then(|()| from_command_line(kubelet, root)),
         None => from_usual_places(root),
     };
     Survey { kubelet, config }
@@ -59,6 +68,14 @@ fn from_named_files(flags: &Flags, root: &Root) -> Result<(Config, Source), Erro
             let cause = format_args!("{error}, under --host-root and as given");
             return Err(Error::new(format_args!("{flag} {}", path.display()), cause));
         }
+    }
+    if let Some(path) = file
+        && let bytes = files::read_named(path, &on_host_or_as_given)?
+        && embedded::is_arguments_file(&bytes)
+    {
+        let flags = embedded::arguments_file(&bytes);
+        let kubelet = Kubelet { pid: 0, program: Program::MicroK8s, flags };
+        return Ok((from_command_line(&kubelet, root)?.0, Source::File));
     }
     Ok((as_the_kubelet_loads(file, drop_ins, &on_host_or_as_given)?, Source::File))
 }

@@ -1,5 +1,8 @@
 //! Decodes a KubeletConfiguration from JSON or YAML, however an editor saved it.
 
+use std::fmt;
+
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::{Map, Value};
 use serde_saphyr::options::{DuplicateKeyPolicy, NonFiniteFloatPolicy};
 
@@ -37,14 +40,20 @@ pub enum DocumentError {
     WrongKind(String),
 }
 
-pub fn decode(bytes: &[u8]) -> Result<Document, DocumentError> {
+/// The documents of any JSON or YAML file.
+pub fn parse(bytes: &[u8]) -> Result<Vec<Value>, DocumentError> {
     if bytes.len() > MAX_BYTES {
         return Err(DocumentError::TooLarge);
     }
     // Every value that matters is checked later, so a byte that is no UTF-8 does no harm.
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     // The kubelet, too, tells the two apart by the first character and not by the file's name.
-    let documents = if text.trim_start().starts_with('{') { json(&text)? } else { yaml(&text)? };
+    if text.trim_start().starts_with('{') { json(&text) } else { yaml(&text) }
+}
+
+pub fn decode(bytes: &[u8]) -> Result<Document, DocumentError> {
+    let documents = parse(bytes)?;
+
     // kubeadm's own file holds the kubelet's configuration among other documents.
     let mut first_refusal = None;
     for document in documents.into_iter().filter(|document| !document.is_null()) {
@@ -58,9 +67,37 @@ pub fn decode(bytes: &[u8]) -> Result<Document, DocumentError> {
 
 fn json(text: &str) -> Result<Vec<Value>, DocumentError> {
     match serde_json::from_str(text) {
-        Ok(value) if depth(&value) > MAX_DEPTH => Err(DocumentError::TooDeep),
-        Ok(value) => Ok(vec![value]),
+        Ok(Merged(value)) if depth(&value) > MAX_DEPTH => Err(DocumentError::TooDeep),
+        Ok(Merged(value)) => Ok(vec![value]),
         Err(error) => Err(DocumentError::Json(error)),
+    }
+}
+
+/// An object in which a repeated map adds to the earlier one, as Go decodes JSON into a struct.
+struct Merged(Value);
+
+impl<'de> Deserialize<'de> for Merged {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Value::Null))
+    }
+}
+
+impl<'de> Visitor<'de> for Merged {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Self, A::Error> {
+        let mut fields = Document::new();
+        while let Some((name, value)) = entries.next_entry::<String, Value>()? {
+            match (fields.entry(name).or_insert(Value::Null), value) {
+                (Value::Object(earlier), Value::Object(more)) => earlier.extend(more),
+                (earlier, value) => *earlier = value,
+            }
+        }
+        Ok(Self(fields.into()))
     }
 }
 

@@ -8,7 +8,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::Error;
 use super::config::{Config, Origin};
-use super::document::{self, MAX_BYTES};
+use super::document::{self, DocumentError, MAX_BYTES};
 
 /// The most files and directories that a drop-in directory may hold, at any depth.
 pub const MAX_DROP_INS: usize = 1000;
@@ -28,20 +28,44 @@ pub fn read(path: &Path) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
+pub fn read_named(path: &Path, locate: Locate) -> Result<Vec<u8>, Error> {
+    let bytes = read(&locate(path)).map_err(|error| unreadable(path, error))?;
+    match bytes.len() {
+        ..=MAX_BYTES => Ok(bytes),
+        _ => Err(Error::new(path.display(), DocumentError::TooLarge)),
+    }
+}
+
+/// What the kubelet has read and the agent cannot find is most likely not mounted.
+pub fn unreadable(path: &Path, error: io::Error) -> Error {
+    let is_missing = error.kind() == io::ErrorKind::NotFound;
+    match path.parent().unwrap_or(path).display() {
+        folder if is_missing => Error::new(
+            path.display(),
+            format_args!(
+                "{error}; if the host has it, add {folder} to the chart's pressure.hostPaths"
+            ),
+        ),
+        _ => Error::new(path.display(), error),
+    }
+}
+
 pub fn merge_file(config: &mut Config, path: &Path, locate: Locate) -> Result<(), Error> {
-    let bytes = read(&locate(path)).map_err(|error| Error::new(path.display(), error))?;
+    let bytes = read_named(path, locate)?;
     let document = document::decode(&bytes).map_err(|error| Error::new(path.display(), error))?;
     config.merge(&document, &Origin::File(path.into()))
 }
 
 /// Merges every `*.conf` under `directory`, depth first and by name, as the kubelet walks it.
 pub fn merge_drop_ins(config: &mut Config, directory: &Path, locate: Locate) -> Result<(), Error> {
+    // The kubelet first turns its settings back into JSON, which leaves an empty list out.
+    config.enforced_allocatable.take_if(|list| list.is_empty());
     let mut pending = vec![(directory.to_owned(), true)];
     let mut allowance = MAX_DROP_INS;
     while let Some((path, is_directory)) = pending.pop() {
         if is_directory {
             let mut entries = list(&path, &locate(&path), allowance + 1)
-                .map_err(|error| Error::new(path.display(), error))?;
+                .map_err(|error| unreadable(&path, error))?;
             allowance = allowance.checked_sub(entries.len()).ok_or_else(|| {
                 let cause = format!("more than {MAX_DROP_INS} entries, the limit for drop-ins");
                 Error::new(directory.display(), cause)
@@ -56,7 +80,7 @@ pub fn merge_drop_ins(config: &mut Config, directory: &Path, locate: Locate) -> 
 }
 
 /// Each entry's path, and whether it is a directory (and not a link to one).
-fn list(directory: &Path, location: &Path, most: usize) -> io::Result<Vec<(PathBuf, bool)>> {
+pub fn list(directory: &Path, location: &Path, most: usize) -> io::Result<Vec<(PathBuf, bool)>> {
     fs::read_dir(location)?
         .take(most)
         .map(|entry| {

@@ -28,6 +28,8 @@ pub struct Loader {
     /// The process that `good` was read from.
     good_pid: Option<u32>,
     kubelet_root_dir: Option<PathBuf>,
+    /// The Node's annotation `k3s.io/node-args`.
+    pub node_args: Option<String>,
     configz: Configz,
     /// Why `/configz` last failed, so that each cause is logged once.
     configz_failure: Option<Error>,
@@ -38,7 +40,7 @@ pub struct Loader {
 impl Loader {
     /// Reads the host's files, blocking. Fails only for what the operator gave: a flag or a file.
     pub fn load(flags: Flags, root: Root) -> Result<Self, Error> {
-        let survey = survey(&flags, &root, None);
+        let survey = survey(&flags, &root, None, None);
         let found = survey.config.clone().and_then(|(config, by)| resolve(config, by, &flags));
         let good = match &found {
             Ok(settings) => settings.clone(),
@@ -53,6 +55,7 @@ impl Loader {
             kubelet_pid: None,
             good_pid: None,
             kubelet_root_dir: None,
+            node_args: None,
             configz: Configz::default(),
             configz_failure: None,
             survey: None,
@@ -118,8 +121,9 @@ impl Loader {
         const PLACE: &str = "the host's files";
         let task = self.survey.get_or_insert_with(|| {
             let (flags, root, pid) = (self.flags.clone(), self.root.clone(), self.kubelet_pid);
+            let node_args = self.node_args.clone();
             tokio::task::spawn_blocking(move || {
-                let survey = survey(&flags, &root, pid);
+                let survey = survey(&flags, &root, pid, node_args.as_deref());
                 let identity = Identity::read(&root, survey.kubelet.as_ref(), cluster_ca);
                 (survey, identity)
             })

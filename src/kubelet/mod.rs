@@ -8,6 +8,7 @@ mod config;
 mod configz;
 mod discovery;
 mod document;
+mod embedded;
 mod files;
 mod flags;
 mod loader;

@@ -13,8 +13,20 @@ use super::syntax::{Table, parse_seconds};
 #[derive(Clone, Debug, PartialEq)]
 pub struct Kubelet {
     pub pid: u32,
-    /// In order, with `_` in a name turned to `-` as the kubelet does. A bare flag has "true".
-    flags: Vec<(String, String)>,
+    pub program: Program,
+    /// As on the process's command line, until `embedded.rs` has put the kubelet's in their place.
+    pub flags: CommandLine,
+}
+
+/// In order, with `_` in a name turned to `-` as the kubelet does. A bare flag has "true".
+pub type CommandLine = Vec<(String, String)>;
+
+/// What runs the kubelet. RKE2 and k0s start it as a process of its own.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Program {
+    Kubelet,
+    K3s,
+    MicroK8s,
 }
 
 impl Kubelet {
@@ -33,16 +45,27 @@ impl Kubelet {
             let bytes = fs::read(proc.join(pid.to_string()).join(name)).ok()?;
             Some(String::from_utf8_lossy(&bytes).into_owned())
         };
+        let program = match read("comm")?.trim_end() {
+            "kubelet" => Program::Kubelet,
+            "k3s" | "k3s-server" | "k3s-agent" => Program::K3s,
+            "kubelite" => Program::MicroK8s,
+            _ => return None,
+        };
         // Any process can take the name, and its flags would decide when pods are killed.
-        if read("comm")?.trim_end() != "kubelet"
-            || !is_root_on_host(&Status::from_read(read("status")?.as_bytes()).ok()?)
+        if !is_root_on_host(&Status::from_read(read("status")?.as_bytes()).ok()?)
             || is_in_a_pod(&read("cgroup")?)
         {
             return None;
         }
-        let kubelet = Self { pid, flags: parse_flags(&read("cmdline")?) };
+        let line = read("cmdline")?;
+        let kubelet = Self { pid, program, flags: parse_flags(line.split_terminator('\0')) };
+        let is_running_one = match program {
+            // `k3s kubectl` is the same program, and k3s joins its words to hide the rest.
+            Program::K3s => matches!(line.split(['\0', ' ']).nth(1), Some("server" | "agent")),
+            _ => !kubelet.flags.is_empty(),
+        };
         let only_prints = kubelet.flag("--version").or(kubelet.flag("--help")).is_some();
-        (!kubelet.flags.is_empty() && !only_prints).then_some(kubelet)
+        (is_running_one && !only_prints).then_some(kubelet)
     }
 
     /// The last value of a flag, unless that is empty.
@@ -71,10 +94,13 @@ impl Kubelet {
         if let Some(seconds) = self.flag(cap) {
             config.max_pod_grace_period = parse_seconds(seconds).map_err(|why| wrong(cap, why))?;
         }
-        let enforced: Vec<_> =
-            self.values("--enforce-node-allocatable").flat_map(|list| list.split(',')).collect();
+        let enforced: Vec<_> = self
+            .values("--enforce-node-allocatable")
+            .flat_map(|list| list.split(','))
+            .map(String::from)
+            .collect();
         if !enforced.is_empty() {
-            config.enforces_allocatable = Some(enforced.contains(&"pods"));
+            config.enforced_allocatable = Some(enforced);
         }
         if let Some(value) = self.flag("--local-storage-capacity-isolation") {
             config.enforces_storage_limits = Some(is_true(value));
@@ -87,7 +113,7 @@ impl Kubelet {
         Ok(())
     }
 
-    fn values(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub fn values(&self, name: &str) -> impl Iterator<Item = &str> {
         self.flags.iter().filter(move |(flag, _)| flag == name).map(|(_, value)| value.as_str())
     }
 }
@@ -97,8 +123,8 @@ fn is_true(value: &str) -> bool {
 }
 
 /// The kubelet takes no operands, so a word after a flag is that flag's value.
-fn parse_flags(cmdline: &str) -> Vec<(String, String)> {
-    let mut words = cmdline.split_terminator('\0').skip(1).peekable();
+pub fn parse_flags<'a>(words: impl Iterator<Item = &'a str>) -> CommandLine {
+    let mut words = words.peekable();
     let mut flags = Vec::new();
     while let Some(word) = words.next() {
         if word.starts_with("--") {

@@ -15,7 +15,8 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
     config.max_pod_grace_period = kubelets_cap.max(0);
     flags.apply_to(&mut config);
     let mut thresholds = kubelet_thresholds(&config)?;
-    if config.enforces_allocatable.unwrap_or(source.is_complete()) {
+    let enforced = config.enforced_allocatable.as_ref();
+    if enforced.map_or(source.is_complete(), |list| list.iter().any(|it| it == "pods")) {
         thresholds.extend(allocatable_copies(&thresholds));
     }
     if flags.min_mem_available > 0 {
@@ -76,7 +77,8 @@ fn source_warning(source: Source) -> Option<&'static str> {
         ),
         Source::None => Some(
             "no kubelet settings were found, so only --min-mem-available and the agent's own \
-             --eviction-* flags apply; name the kubelet's file with --kubelet-config",
+             --eviction-* flags apply; mount the folder of the kubelet's settings, and if that is \
+             not enough, name its file with --kubelet-config",
         ),
         Source::Configz | Source::CommandLine | Source::File => None,
     }

@@ -62,6 +62,7 @@ async fn look_at_capping(
 ) -> Report {
     let kubelet =
         answers.map(|it| (it.cluster.config(), it.cluster.node_name(), it.node.kubelet_address));
+    loader.node_args = answers.and_then(|it| it.node.k3s_args.clone());
     let settings = loader.reload(kubelet).await.clone();
     let mut inputs = Vec::new();
     if let Some(Answers { node, pods, .. }) = answers {

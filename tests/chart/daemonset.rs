@@ -181,3 +181,10 @@ fn the_autoscaler_is_told_to_leave_the_agent_unless_the_operator_says_otherwise(
         assert_eq!(template["metadata"]["annotations"][KEY], expected);
     }
 }
+
+#[test]
+#[ignore = "needs helm: cargo xtask test"]
+fn the_folder_of_k0ss_config_file_may_be_mounted() {
+    let chart = render(json!({"pressure": {"hostPaths": ["/var/lib", "/run/k0s/kubelet"]}}));
+    assert!(host_paths(&chart).contains(&"/run/k0s/kubelet"));
+}

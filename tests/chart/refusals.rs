@@ -27,6 +27,7 @@ fn wrong_values_are_named() {
         (json!({"extraEnv": [{"name": "GRACECAP_TAINT", "value": "a"}]}), "the value taints"),
         (json!({"pressure": {"hostPaths": ["/"]}}), "runtime's socket"),
         (json!({"pressure": {"hostPaths": ["/var/run/"]}}), "runtime's socket"),
+        (json!({"pressure": {"hostPaths": ["/run/k0s"]}}), "runtime's socket"),
         (json!({"prometheusRule": {"enabled": true, "disabledAlerts": ["Down"]}}), "GracecapDown"),
     ];
     for (values, expected) in cases {

@@ -10,7 +10,8 @@
   {{- $_ := set $security "runAsUser" 0 }}
   {{- $_ = set $security.capabilities "add" (compact (list "DAC_READ_SEARCH" "KILL" (.Values.pressure.countDeletedFiles | default false | ternary "SYS_PTRACE" ""))) }}
   {{- range concat (.Values.pressure.hostPaths | default list) (ternary (list "/home/kubernetes") list $settings.gke) }}
-    {{- if regexMatch "^/(var|(var/)?run(/.*)?|(proc|sys)(/.*)?)?$" (clean .) }}
+    {{- /* k0s keeps its kubelet's config file alone in that folder. */}}
+    {{- if and (regexMatch "^/(var|(var/)?run(/.*)?|(proc|sys)(/.*)?)?$" (clean .)) (ne (clean .) "/run/k0s/kubelet") }}
       {{- fail (printf "pressure.hostPaths: %s would expose the runtime's socket or hide a mount of the chart's; name a data directory, such as /var/lib" .) }}
     {{- end }}
     {{- $hostPaths = append $hostPaths (clean .) | uniq }}

@@ -1,6 +1,7 @@
 use std::fs;
 
-use super::host::{DEFAULTS, Host, KUBELET_PID, fixture, summary};
+use super::host::{DEFAULTS, Host, KUBELET_PID, assert_names, fixture, summary};
+use crate::kubelet::Settings;
 use crate::kubelet::Source::{self, CommandLine, GuessedFile};
 
 const EKS: &str = "memory.available<104857600 nodefs.available<10% nodefs.inodesFree<5%";
@@ -54,11 +55,73 @@ fn aks() {
     check("aks", (CommandLine, &format!("{EKS} pid.available<2000"), 0), (Source::None, "", 0));
 }
 
-/// Its kubelet is part of another program, so there is no command line to read.
+const K3S: &str = "nodefs.available<5%+10% imagefs.available<5%+10%";
+
 #[test]
 fn k3s() {
-    let guessed = (GuessedFile, "nodefs.available<5%+10% imagefs.available<5%+10%", 0);
-    check("k3s", guessed, guessed);
+    check("k3s", (CommandLine, K3S, 0), (GuessedFile, K3S, 0));
+}
+
+#[tokio::test]
+async fn k3s_takes_kubelet_arguments_from_its_files_its_command_line_or_its_node() {
+    let host = Host::new();
+    host.write("/var/lib/rancher/k3s/agent/other", "");
+    host.start(KUBELET_PID, ["/usr/local/bin/k3s", "kubectl", "--kubelet-arg=v=1"]);
+    assert_eq!(host.settings("").source, Source::None);
+    host.write(&format!("/proc/{KUBELET_PID}/cmdline"), "/usr/local/bin/k3s server\0\0\0");
+    assert_eq!(summary(&host.settings("")), K3S, "before 1.32 it has no drop-in");
+
+    host.copy(&fixture("distributions/k3s/var"), "/var");
+    let file = "/etc/rancher/k3s/config.yaml";
+    host.write(
+        file,
+        "kubelet-arg: [eviction-hard=pid.available<1, --eviction-max-pod-grace-period=5]",
+    );
+    host.write(&format!("{file}.d/a.yaml"), "kubelet-arg+: eviction-hard=pid.available<2");
+    let found = |settings: &Settings| (summary(settings), settings.max_pod_grace_period);
+    assert_eq!(found(&host.settings("")), ("pid.available<2".into(), 5));
+    host.write(&format!("{file}.d/b.yml"), "kubelet-arg: [v=2]");
+    assert_eq!(found(&host.settings("")), (K3S.into(), 0));
+
+    host.start(KUBELET_PID, ["k3s", "agent", "--kubelet-arg", "eviction-hard=pid.available<3"]);
+    let mut loader = host.loader("").unwrap();
+    assert_eq!(summary(loader.settings()), "pid.available<3");
+    loader.node_args =
+        Some(r#"["agent","--kubelet-arg","eviction-hard=pid.available\u003c4"]"#.into());
+    assert_eq!(summary(loader.reload(None).await), "pid.available<4");
+}
+
+#[test]
+fn rke2() {
+    let guessed = "nodefs.available<5% imagefs.available<5%";
+    check("rke2", (CommandLine, "memory.available<524288000", 0), (GuessedFile, guessed, 0));
+}
+
+#[test]
+fn microk8s() {
+    const THRESHOLDS: &str = "memory.available<157286400 nodefs.available<2147483648";
+    check("microk8s", (CommandLine, THRESHOLDS, 0), (Source::None, "", 0));
+
+    let host = Host::new();
+    host.start(KUBELET_PID, ["kubelite", "--start-control-plane=true"]);
+    let advice = "add /var/snap/microk8s/current/args to the chart's pressure.hostPaths";
+    assert_names(&host.settings("").warnings[0], &[advice]);
+    host.copy(&fixture("distributions/microk8s/var"), "/var");
+    let root_dir = "/var/snap/microk8s/common/var/lib/kubelet";
+    assert_eq!(host.settings("").kubelet_root_dir, Some(root_dir.into()));
+    host.stop_kubelet();
+    let named = host.settings("--kubelet-config=/var/snap/microk8s/current/args/kubelet");
+    assert_eq!(summary(&named), THRESHOLDS);
+}
+
+#[test]
+fn k0s() {
+    check("k0s", (CommandLine, DEFAULTS, 0), (Source::None, "", 0));
+
+    let host = Host::new();
+    host.start_kubelet("--config=/run/k0s/kubelet/config.yaml");
+    let advice = "add /run/k0s/kubelet to the chart's pressure.hostPaths";
+    assert_names(&host.settings("").warnings[0], &[advice]);
 }
 
 #[test]

@@ -85,3 +85,17 @@ fn a_feature_gate_on_the_command_line_adds_to_those_of_the_file() {
     let behaviour = KubeletVersion::parse("v1.37.0").behaviour(&host.settings("").feature_gates);
     assert!(behaviour.counts_pod_level_requests && !behaviour.subtracts_hugepages);
 }
+
+#[test]
+fn beside_drop_ins_an_empty_list_of_enforced_limits_falls_back_to_pods() {
+    for (list, flags, is_enforced) in
+        [("[]", "", false), ("[]", "--config-dir=/d", true), ("[none]", "--config-dir=/d", false)]
+    {
+        let host = Host::new();
+        host.config(KUBEADM_FILE, &format!("enforceNodeAllocatable: {list}"));
+        host.config("/d/10.conf", "maxPods: 50");
+        host.start_kubelet(&format!("--config={KUBEADM_FILE} {flags}"));
+        let is_there = find(&host.settings(""), Signal::AllocatableMemory).is_some();
+        assert_eq!(is_there, is_enforced, "{list} {flags}");
+    }
+}
