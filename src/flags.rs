@@ -1,5 +1,6 @@
 //! The agent's flags, gathered from each job. `run` and `status` take the same ones.
 
+use std::error::Error;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
@@ -59,8 +60,11 @@ pub struct NodeArgs {
 }
 
 impl NodeArgs {
-    pub fn load_settings(&self) -> Result<Loader, kubelet::Error> {
-        Loader::load(self.settings.clone(), Root::new(self.capping.host_root.clone()))
+    pub fn load_settings(&self) -> Result<Loader, Box<dyn Error>> {
+        let loader =
+            Loader::load(self.settings.clone(), Root::new(self.capping.host_root.clone()))?;
+        capping::check_own_thresholds(&self.capping, loader.settings())?;
+        Ok(loader)
     }
 
     pub fn node_name(&self) -> Result<String, String> {

@@ -72,11 +72,24 @@ fn a_mistake_stops_the_command_and_is_named() -> Result<()> {
         (status(&["--kubelet-config", KUBECONFIG], &[])?, [KUBECONFIG, "a kubeconfig"]),
         (status(&["--kubelet-config-dir", "absent"], &[])?, ["--kubelet-config-dir", "absent"]),
         (status(&["--eviction-soft", "pid.available<9"], &[])?, ["--eviction-soft:", "=1m30s"]),
+        (status(&["--min-mem-available=100Gi"], &[])?, ["--min-mem-available", "capacity of 1Gi"]),
+        (status(&["--eviction-hard=memory.available<2Gi"], &[])?, ["--eviction-hard", "capacity"]),
         (status(&[], &variable)?, ["GRACECAP_EVICTION_HARD", "500Mi"]),
     ] {
         let message = String::from_utf8_lossy(&output.stderr);
         assert!(!output.status.success() && output.stdout.is_empty(), "{message}");
         assert!(parts.iter().all(|part| message.contains(part)), "{parts:?}: {message}");
     }
+    Ok(())
+}
+
+#[test]
+fn a_kubelets_threshold_above_capacity_is_followed_with_a_warning() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, "evictionHard: {memory.available: 100Gi}")?;
+    let output = status(&[&format!("--kubelet-config={}", file.path().display())], &[])?;
+    assert_eq!(memory_thresholds(&output)?[0][3], true);
+    let report = String::from_utf8(output.stdout)?;
+    assert!(report.contains("is above the node's capacity of 1Gi"), "{report}");
     Ok(())
 }

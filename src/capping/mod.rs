@@ -6,6 +6,7 @@
 //! running kubelet, and `recover.rs` finds what a restart would forget. `simulator/` tests the
 //! first two against a model of a node.
 
+mod capacity;
 mod flags;
 pub mod killer;
 pub mod policy;
@@ -30,6 +31,7 @@ use killer::{Input, Snapshot};
 use recover::Recovery;
 use report::{Announcer, Gauges};
 
+pub use capacity::check_own_thresholds;
 pub use flags::Flags;
 
 /// How long a page waits for the killer: half of a Prometheus scrape's default timeout.

@@ -50,12 +50,12 @@ pub struct Flags {
     #[arg(value_parser = syntax::parse_seconds, allow_negative_numbers = true)]
     pub(super) eviction_max_pod_grace_period: Option<i32>,
 
-    /// A hard threshold on the kernel's MemAvailable; 0 turns it off
+    /// A hard threshold on the kernel's MemAvailable; 0 turns it off [default: 100Mi]
     ///
     /// The kubelet's memory.available leaves out kernel memory, so it can miss a coming OOM kill.
     #[arg(long, env = "GRACECAP_MIN_MEM_AVAILABLE", value_name = "QUANTITY")]
-    #[arg(value_parser = parse_quantity, default_value = "100Mi")]
-    pub(super) min_mem_available: u64,
+    #[arg(value_parser = parse_quantity)]
+    pub(super) min_mem_available: Option<u64>,
 
     /// The kubelet's config file (YAML or JSON), to use in place of what the agent would find
     ///

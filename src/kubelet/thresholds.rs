@@ -8,6 +8,8 @@ use super::syntax::{Table, parse_grace_period, parse_level, parse_minimum_reclai
 use super::{Error, Flags, Settings, Source, quoted};
 use crate::eviction::{Amount, Filesystem, Signal, Threshold};
 
+const DEFAULT_MIN_MEM_AVAILABLE: u64 = 100 << 20;
+
 /// The settings in force, given what the kubelet has and the agent's own flags.
 pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Settings, Error> {
     let kubelets_cap = config.max_pod_grace_period;
@@ -19,14 +21,18 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
     if enforced.map_or(source.is_complete(), |list| list.iter().any(|it| it == "pods")) {
         thresholds.extend(allocatable_copies(&thresholds));
     }
-    if flags.min_mem_available > 0 {
+    let (level, origin) = match flags.min_mem_available {
+        Some(level) => (level, "flag --min-mem-available"),
+        None => (DEFAULT_MIN_MEM_AVAILABLE, "agent default"),
+    };
+    if level > 0 {
         let threshold = Threshold {
             signal: Signal::MemAvailable,
-            level: Amount::Absolute(flags.min_mem_available),
+            level: Amount::Absolute(level),
             grace_period: Duration::ZERO,
             minimum_reclaim: Amount::Absolute(0),
         };
-        thresholds.push((threshold, "flag --min-mem-available".into()));
+        thresholds.push((threshold, origin.into()));
     }
     thresholds.sort_by_key(|(threshold, _)| (threshold.signal, threshold.grace_period));
 

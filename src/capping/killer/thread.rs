@@ -77,5 +77,7 @@ pub fn look_once(flags: Flags, settings: Settings, inputs: Vec<Input>) -> Snapsh
             killer.take(Input::Disk(Box::new(update)), &mut host);
         }
     }
+    killer.observe(&mut host);
+    killer.warn_of_thresholds_above_capacity();
     killer.snapshot(true, &mut host)
 }

@@ -12,6 +12,7 @@ use super::rules::rules;
 use super::tracked::TrackedPods;
 use super::{Input, Notice};
 use crate::capping::Flags;
+use crate::capping::capacity::above_capacity;
 use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, Step};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
@@ -116,6 +117,7 @@ impl Killer {
             }
             (self.decided_at, self.news_due, self.planned) = (Some(now), None, None);
         }
+        self.warn_of_thresholds_above_capacity();
         notices.extend(self.problems.changes().map(|(part, it)| Notice::Problem(part, it)));
         notices
     }
@@ -196,6 +198,18 @@ impl Killer {
             measure(it, host.read_pod(&it.object, counts_pids), &self.spaces, self.kubelet, now)
         });
         each.collect()
+    }
+
+    /// The agent follows these, as the kubelet does. Its own were refused at start-up.
+    pub(super) fn warn_of_thresholds_above_capacity(&mut self) {
+        let excess = self.settings.thresholds.iter().find_map(|(threshold, source)| {
+            above_capacity(
+                threshold,
+                source,
+                self.policy.readings().get(threshold.signal)?.capacity,
+            )
+        });
+        self.problems.note("thresholds", excess.map_or(Ok(()), Err));
     }
 
     fn note_news(&mut self, now: Instant) {
