@@ -302,7 +302,7 @@ fn status_foretells_what_the_killer_then_does() {
     let table = node.report().to_string();
     expect_test::expect![[r#"
         SIGNAL                       AVAILABLE  TREND            THRESHOLD  LEVEL    HEADROOM  MARGIN  MET  SOURCE
-        MemAvailable                 50Mi       falling 950Mi/s  hard       100Mi    -50Mi     185Mi   YES  flag --min-mem-available
+        MemAvailable                 50Mi       falling 950Mi/s  hard       100Mi    -50Mi     185Mi   YES  agent default
         memory.available             1.1Gi      not falling      hard       204.8Mi  891.2Mi   16Mi    no   flag --eviction-hard
         allocatableMemory.available  unknown    -                none       -        -         -       -    -
         nodefs.available             unknown    -                none       -        -         -       -    -

@@ -37,6 +37,7 @@ fn a_pod_whose_processes_are_elsewhere_is_not_called_exited() {
     let [mut hidden, mut exited] = [(); 2].map(|()| Node::new(&[]));
     hidden.add("machine", 0, sandboxed());
     empty(&hidden);
+    hidden.steps();
     assert!(verdict(&mut hidden).starts_with(r#""exempt": "it is out of reach"#));
 
     exited.add("machine", 0, sandboxed());

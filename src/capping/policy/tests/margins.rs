@@ -69,6 +69,7 @@ fn one_jump_on_disk_is_no_trend() {
 fn the_reclaim_wait_applies_unless_drains_are_writing() {
     let mut scene = scene(DISK, true);
     scene.pod("drain").usage.insert(DISK.resource(), 900 * MI);
+    scene.pod("drain").deleted_files = Some(Usage::new());
     assert_eq!(scene.grow(DISK, &[("daemon", 100.0)], 7.0), NOTHING);
     assert_eq!(scene.run(30.0)[0], "26 drain protect until 26");
 }
