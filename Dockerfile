@@ -6,7 +6,8 @@ WORKDIR /src
 COPY . .
 # Naming the target keeps the static linking away from proc macros, which must be shared objects.
 RUN target="$(rustc --print host-tuple)" \
- && RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --locked --package gracecap --target "$target" --target-dir target \
+ && RUSTFLAGS="-C target-feature=+crt-static -C link-arg=-Wl,--no-eh-frame-hdr,-z,pack-relative-relocs,-T,.cargo/no-unwinding.ld" \
+    cargo build --release --locked --package gracecap --target "$target" --target-dir target \
  && cp "target/$target/release/gracecap" /gracecap
 
 FROM scratch

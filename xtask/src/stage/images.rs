@@ -18,12 +18,15 @@ pub const WORKLOAD: &str = "lab/workload:1";
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const STATIC: &str = "-C target-feature=+crt-static";
 
+const SMALL: &str =
+    "-C link-arg=-Wl,--no-eh-frame-hdr,-z,pack-relative-relocs,-T,.cargo/no-unwinding.ld";
+
 /// Builds the agent as the Dockerfile does.
 pub fn agent_binary() -> Result<PathBuf> {
     let target_dir = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
     let mut build = cargo();
     build.args(["build", "--release", "--locked", "--package=gracecap", "--target", TARGET]);
-    build.arg("--target-dir").arg(&target_dir).env("RUSTFLAGS", STATIC);
+    build.arg("--target-dir").arg(&target_dir).env("RUSTFLAGS", format!("{STATIC} {SMALL}"));
     outside_lab(|| build.run())?;
     Ok(project_root().join(target_dir).join(TARGET).join("release/gracecap"))
 }
