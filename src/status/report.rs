@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::forecast::{Forecaster, PodVerdict};
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{Liveness, MeasuredPod, lost_races, rank};
+use crate::capping::report::explain_impasse;
 use crate::eviction::{Amount, Resource, Signal};
 use crate::startup_taint;
 
@@ -125,6 +126,7 @@ impl Report {
         let mut candidates: Vec<_> = candidates.collect();
         candidates.sort_by_key(|candidate| candidate.rank.unwrap_or(usize::MAX));
 
+        let impasse = policy.impasse(pods, *at).map(|it| explain_impasse(&it, objects));
         Self {
             dry_run: policy.rules().dry_run,
             settings: Some(SettingsInUse {
@@ -135,7 +137,7 @@ impl Report {
             ranked_by: Some(ranked_by.name().into()),
             ranking,
             candidates,
-            warnings: lost_races(policy.rules()),
+            warnings: impasse.into_iter().chain(lost_races(policy.rules())).collect(),
             ..Self::default()
         }
     }

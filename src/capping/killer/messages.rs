@@ -7,8 +7,8 @@ use tokio::sync::oneshot;
 
 use super::Snapshot;
 use super::disks::DiskUpdate;
-use crate::capping::policy::{Action, Spared};
-use crate::cluster::Pod;
+use crate::capping::policy::{Action, Impasse, Spared};
+use crate::cluster::{Pod, Pods};
 use crate::kubelet::{KubeletVersion, Settings};
 
 pub enum Input {
@@ -39,6 +39,11 @@ pub enum Notice {
         pod: Arc<Pod>,
         spared: Spared,
         blamed: Option<Arc<Pod>>,
+    },
+    /// `pods` has those that the impasse names, by UID.
+    CannotHelp {
+        impasse: Impasse,
+        pods: Pods,
     },
     Squeezing(Arc<Pod>),
     /// Comes in place of the step of a first signal that did not reach every container.

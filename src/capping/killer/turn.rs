@@ -170,6 +170,12 @@ impl Killer {
                 notices.push(Notice::Squeezing(pod));
             }
         }
+        if let Some(impasse) = decision.impasse {
+            let named = impasse.pods.iter().map(|(uid, _)| &**uid).chain(impasse.blame.cause.pod());
+            let pods =
+                named.filter_map(|uid| Some((uid.to_owned(), self.pods.object(uid)?))).collect();
+            notices.push(Notice::CannotHelp { impasse, pods });
+        }
         notices.extend(decision.spared.into_iter().filter_map(|spared| {
             let (pod, blamed) = (self.pods.object(&spared.uid)?, self.blamed(&spared.blame));
             Some(Notice::Spared { pod, spared, blamed })

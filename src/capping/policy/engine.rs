@@ -9,7 +9,7 @@ use super::release::Release;
 use super::shortage::{Shortages, State};
 use super::victim::Victim;
 use super::{
-    Action, Blame, CapReason, Judgement, Liveness, MeasuredPod, Readings, Resource, Rules,
+    Action, Blame, CapReason, Impasse, Judgement, Liveness, MeasuredPod, Readings, Resource, Rules,
     Shortage, Signal, SpareReason, Step, Verdict,
 };
 
@@ -50,6 +50,8 @@ pub struct Policy {
     /// The earliest time at which a verdict or a shortened period comes due.
     next_due: Option<Instant>,
     squeezed_at: Option<Instant>,
+    /// An impasse has been reported, and a threshold has been short ever since.
+    cannot_help: bool,
 }
 
 #[derive(Debug, Default)]
@@ -59,6 +61,8 @@ pub struct Decision {
     pub squeezes: Vec<String>,
     /// Each is given once for as long as the pressure lasts.
     pub spared: Vec<Spared>,
+    /// So is this.
+    pub impasse: Option<Impasse>,
 }
 
 #[derive(Clone, Debug)]
@@ -85,6 +89,7 @@ impl Policy {
             answered: 0,
             next_due: None,
             squeezed_at: None,
+            cannot_help: false,
         }
     }
 
@@ -96,6 +101,7 @@ impl Policy {
     pub fn observe(&mut self, readings: Readings, now: Instant) {
         self.shortages.observe(&self.rules, &readings, now);
         self.readings = readings;
+        self.cannot_help &= !self.shortages.current().is_empty();
         self.answered = self.answered.min(self.severity());
         self.releases.values_mut().for_each(|release| release.forget_recovered(&self.shortages));
     }
@@ -166,6 +172,11 @@ impl Policy {
                 decision.actions.extend(step.map(|step| victim.action(pod, step)));
             }
             decision.squeezes = self.squeezes(pods, now);
+        }
+        // Judging again must not hold up a first signal.
+        if !self.cannot_help && !decision.actions.iter().any(|it| it.step == Step::Cap) {
+            decision.impasse = self.impasse(pods, now);
+            self.cannot_help = decision.impasse.is_some();
         }
         self.next_due = later.into_iter().min();
         self.decided_at = Some(now);
@@ -255,6 +266,10 @@ impl Policy {
 impl Policy {
     pub fn rules(&self) -> &Rules {
         &self.rules
+    }
+
+    pub fn cannot_help(&self) -> bool {
+        self.cannot_help
     }
 
     pub fn readings(&self) -> &Readings {

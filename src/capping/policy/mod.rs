@@ -12,6 +12,7 @@
 //!
 //! `due.rs` gives a chosen pod its deadline. It is then a *victim*, and `victim.rs` takes it to its
 //! end. `engine.rs` holds the state between decisions, and `pace.rs` says when to look again.
+//! `impasse.rs` notices when the agent cannot help.
 
 mod blame;
 mod choose;
@@ -19,6 +20,7 @@ mod due;
 mod engine;
 mod fall;
 mod growth;
+mod impasse;
 mod judge;
 mod limit;
 mod low_timer;
@@ -38,6 +40,7 @@ mod victim;
 
 pub use blame::{Basis, Blame, Cause};
 pub use engine::{Decision, Policy, Spared};
+pub use impasse::{Impasse, Obstacle};
 pub use judge::Judgement;
 pub use limit::{ContainerKind, ContainerStorage, Overrun, Storage, StorageLimits, VolumeStorage};
 pub use pace::DiskPace;

@@ -1,10 +1,10 @@
 //! How much a kill must give back to be worth it.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::Cause;
 use super::blame::noise;
 use super::judge::Situation;
+use super::{Cause, MeasuredPod, Policy, Shortage};
 
 /// A drain goes in another's place only if that buys this long at the cause's present rate. In the
 /// simulator a shorter time ends more drains for nothing, and a longer one loses more bystanders.
@@ -19,14 +19,25 @@ pub struct Need {
     pub to_pay: u64,
 }
 
+impl Policy {
+    /// What will come back from this pod without another victim.
+    pub(super) fn about_to_return(
+        &self,
+        pod: &MeasuredPod,
+        shortage: &Shortage,
+        now: Instant,
+    ) -> u64 {
+        let Some(release) = self.releases.get(&pod.uid) else { return 0 };
+        let deadline = self.counted_deadline(pod, shortage, now);
+        release.about_to_return(pod, deadline, shortage.resource(), now)
+    }
+}
+
 impl Situation<'_, '_> {
     pub(super) fn need(&self) -> Need {
         let Self { policy, pods, ref shortage, now, .. } = *self;
-        let on_its_way = pods.iter().fold(shortage.squeezable(pods), |sum, pod| {
-            let Some(release) = policy.releases.get(&pod.uid) else { return sum };
-            let deadline = policy.counted_deadline(pod, shortage, now);
-            sum.saturating_add(release.about_to_return(pod, deadline, shortage.resource(), now))
-        });
+        let each = pods.iter().map(|pod| policy.about_to_return(pod, shortage, now));
+        let on_its_way = each.fold(shortage.squeezable(pods), u64::saturating_add);
         let for_now = shortage.shortfall().saturating_sub(on_its_way);
         let to_pay = match self.blame.cause {
             Cause::Drains(_) => shortage.kubelet_shortfall().saturating_sub(on_its_way),

@@ -87,7 +87,7 @@ impl Policy {
             false if !self.has_terminating => SLOW,
             _ => NORMAL,
         };
-        DiskPace { interval, walks_every_pod: self.has_candidate && is_near }
+        DiskPace { interval, walks_every_pod: self.has_terminating && is_near }
     }
 
     pub fn is_near(&self, resource: Resource, now: Instant) -> bool {

@@ -6,7 +6,7 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 
 use super::metrics::Counters;
-use super::{explain, explain_sparing};
+use super::{explain, explain_impasse, explain_sparing};
 use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
 use crate::capping::policy::{Action, CapReason, Step, Stop};
 use crate::cluster::{Cluster, Event, Events, Node, Pod, Pods, Seen, Severity, Subject};
@@ -43,6 +43,9 @@ impl Announcer {
                 Notice::Spared { pod, spared, blamed } => {
                     let note = explain_sparing(&spared, blamed.as_deref());
                     tracing::info!(pod = pod.path(), uid = pod.uid, note, "spared");
+                }
+                Notice::CannotHelp { impasse, pods } => {
+                    self.cannot_help(explain_impasse(&impasse, &pods))
                 }
                 Notice::Squeezing(pod) => {
                     tracing::info!(pod = pod.path(), uid = pod.uid, "squeezing its page cache");
@@ -127,6 +130,18 @@ impl Announcer {
             ));
         }
         self.publish(object, reason, "CapGracePeriod", note);
+    }
+
+    fn cannot_help(&self, note: String) {
+        tracing::warn!(note, "cannot help");
+        self.counters.impasses.inc();
+        self.events.publish(Event {
+            subject: Subject::Node { uid: self.node_uid() },
+            severity: Severity::Warning,
+            reason: "CannotHelp",
+            action: "CapGracePeriod",
+            note,
+        });
     }
 
     fn stuck(&self, object: &Pod, how: &str) {

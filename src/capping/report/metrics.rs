@@ -19,6 +19,7 @@ pub struct Counters {
     caps: Family<Labels<3>, Counter>,
     kills: Family<Labels<2>, Counter>,
     pub victims_stuck: Counter,
+    pub impasses: Counter,
     pub deadline_lag: Histogram,
     dry_run: bool,
 }
@@ -35,6 +36,11 @@ impl Counters {
             victims_stuck: metrics.register(
                 "victims_stuck",
                 "Killed pods that did not die, or did not give back what they held",
+                Counter::default(),
+            ),
+            impasses: metrics.register(
+                "impasses",
+                "Spells of pressure in which the agent said that it cannot help",
                 Counter::default(),
             ),
             deadline_lag: metrics.register(
@@ -90,6 +96,7 @@ pub struct Gauges {
     stale: Gauge,
     cap: Gauge,
     protect_can_win: Gauge,
+    cannot_help: Gauge,
     terminating: Gauge,
     terminating_memory: Gauge,
     terminating_disk: Gauge,
@@ -127,6 +134,10 @@ impl Gauges {
             protect_can_win: gauge(
                 "protect_can_win",
                 "1 if Protect is on and every threshold of the kubelet's, of at least one, leaves it time to act",
+            ),
+            cannot_help: gauge(
+                "cannot_help",
+                "1 from a CannotHelp Event until no threshold is short",
             ),
             terminating: gauge("terminating_pods", "Terminating pods that still have processes"),
             terminating_memory: gauge(
@@ -172,6 +183,7 @@ impl Gauges {
             let in_use = source == settings.source;
             self.source.get_or_create(&[("source", source.name().into())]).set(in_use.into());
         }
+        self.cannot_help.set(policy.cannot_help().into());
         self.stale.set(settings.stale.into());
         self.cap.set(settings.max_pod_grace_period);
         self.protect_can_win.set(protect_can_win(policy.rules()).into());

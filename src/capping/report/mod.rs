@@ -9,4 +9,6 @@ mod words;
 
 pub use announce::Announcer;
 pub use metrics::Gauges;
-pub use words::{Quantity, explain, explain_sparing, title, trend, why_exempt, why_spared};
+pub use words::{
+    Quantity, explain, explain_impasse, explain_sparing, title, trend, why_exempt, why_spared,
+};

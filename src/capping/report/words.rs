@@ -3,9 +3,10 @@
 use std::fmt;
 
 use crate::capping::policy::{
-    Basis, Blame, CapReason, Cause, Exemption, Rule, Shortage, SpareReason, Spared,
+    Basis, Blame, CapReason, Cause, Exemption, Impasse, Obstacle, Rule, Shortage, SpareReason,
+    Spared,
 };
-use crate::cluster::Pod;
+use crate::cluster::{Pod, Pods};
 use crate::eviction::Signal;
 
 /// Bytes in the kubelet's binary units, or a plain count.
@@ -71,6 +72,29 @@ pub fn explain_sparing(spared: &Spared, blamed: Option<&Pod>) -> String {
     let Spared { uid, shortage, blame, reason } = spared;
     let (state, cause) = (state(shortage), cause(uid, shortage, blame, blamed));
     format!("{state}, but {}. Cause: {cause}", why_spared(*reason, blamed))
+}
+
+/// `pods` has those that the impasse names.
+pub fn explain_impasse(impasse: &Impasse, pods: &Pods) -> String {
+    let Impasse { shortage, blame, .. } = impasse;
+    let object = |uid: &str| pods.get(uid).map(|pod| &**pod);
+    let blamed = blame.cause.pod().and_then(object);
+    let verdicts = impasse.pods.iter().map(|(uid, obstacle)| {
+        let why = match *obstacle {
+            Obstacle::Exempt(exemption) => format!("is exempt, since {}", why_exempt(exemption)),
+            Obstacle::Spared(reason) => format!("is spared, since {}", why_spared(reason, blamed)),
+            Obstacle::KilledInVain => "was ended, and has not given back what it held".into(),
+            Obstacle::ProbablyBeingEvicted => {
+                "heads the kubelet's ranking, and is probably using the grace period of a soft \
+                 eviction. Nothing proves that, so delete the pod to let the agent end it"
+                    .into()
+            }
+        };
+        format!("{} {why}", name(object(uid)))
+    });
+    let (verdicts, cause) =
+        (Vec::from_iter(verdicts).join(". "), cause("", shortage, blame, blamed));
+    format!("The agent cannot help: {}. {verdicts}. Cause: {cause}", state(shortage))
 }
 
 pub fn why_exempt(exemption: Exemption) -> &'static str {

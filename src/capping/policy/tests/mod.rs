@@ -1,6 +1,7 @@
 mod blaming;
 mod choosing;
 mod histories;
+mod impasses;
 mod limits;
 mod margins;
 mod page_cache;
@@ -72,13 +73,23 @@ struct Scene {
     readings: Readings,
     pods: Vec<MeasuredPod>,
     squeezed: Vec<String>,
+    impasses: Vec<Vec<(String, Obstacle)>>,
     spared: Vec<(String, SpareReason)>,
 }
 
 impl Scene {
     fn new(rules: Rules) -> Self {
         let (policy, start, readings) = (Policy::new(rules), Instant::now(), Readings::default());
-        Self { policy, start, now: start, readings, pods: vec![], squeezed: vec![], spared: vec![] }
+        Self {
+            policy,
+            start,
+            now: start,
+            readings,
+            pods: vec![],
+            squeezed: vec![],
+            impasses: vec![],
+            spared: vec![],
+        }
     }
 
     fn add(&mut self, pod: MeasuredPod) -> &mut MeasuredPod {
@@ -142,10 +153,11 @@ impl Scene {
         while self.now < end {
             self.policy.observe(self.readings, self.now);
             if self.now == begin || self.policy.wants_pods(self.now) {
-                let Decision { actions, squeezes, spared } =
+                let Decision { actions, squeezes, spared, impasse } =
                     self.policy.decide(&self.pods, self.now);
                 log.extend(actions.iter().filter_map(|action| self.describe(action)));
                 self.squeezed.extend(squeezes);
+                self.impasses.extend(impasse.map(|it| it.pods));
                 self.spared.extend(spared.into_iter().map(|it| (it.uid, it.reason)));
             }
             self.now = self.policy.next_wake(self.now).min(end);

@@ -1,0 +1,93 @@
+//! Pressure that stands although a terminating pod holds what is short. It ends nothing.
+
+use std::time::{Duration, Instant};
+
+use super::blame::noise;
+use super::low_timer::KUBELET_PERIOD;
+use super::rank::statistic;
+use super::{Blame, Exemption, MeasuredPod, Policy, Shortage, SpareReason, Verdict, rank};
+
+/// A threshold that has counted for this long is no passing dip.
+const STANDING: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug)]
+pub struct Impasse {
+    pub shortage: Shortage,
+    pub blame: Blame,
+    /// By UID, the pod that holds most first.
+    pub pods: Vec<(String, Obstacle)>,
+}
+
+/// Why the agent gets nothing from a pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Obstacle {
+    Exempt(Exemption),
+    Spared(SpareReason),
+    /// It is past its deadline, and is no longer counted on.
+    KilledInVain,
+    /// The kubelet should have evicted it by now, and so is probably waiting out its grace period.
+    ProbablyBeingEvicted,
+}
+
+impl Policy {
+    /// `pods` is every pod of the node.
+    pub fn impasse(&self, pods: &[MeasuredPod], now: Instant) -> Option<Impasse> {
+        let mut standing =
+            self.shortages().iter().filter(|it| it.is_real() && has_counted(it, STANDING, now));
+        standing.find_map(|shortage| self.impasse_of(shortage, pods, now))
+    }
+
+    fn impasse_of(
+        &self,
+        shortage: &Shortage,
+        pods: &[MeasuredPod],
+        now: Instant,
+    ) -> Option<Impasse> {
+        let (judgement, resource) = (self.judge(shortage, pods, now), shortage.resource());
+        let mut holders: Vec<_> = (pods.iter())
+            .filter(|pod| pod.termination.is_some() && pod.holds(resource) >= Some(noise(resource)))
+            .collect();
+        holders.sort_by_key(|pod| std::cmp::Reverse(pod.holds(resource)));
+
+        let mut obstacles = Vec::new();
+        for pod in holders {
+            let deadline = self.counted_deadline(pod, shortage, now);
+            let obstacle = match (pod.exemption(), judgement.of(pod)) {
+                (Some(exemption), _) => Obstacle::Exempt(exemption),
+                (_, Some(Verdict::Spare(reason))) if is_final(reason) => Obstacle::Spared(reason),
+                (_, Some(Verdict::Spare(SpareReason::NotNeeded))) => continue,
+                // Help is on its way, or may be.
+                (_, Some(_)) => return None,
+                _ if self.about_to_return(pod, shortage, now) > pod.holds(resource)? / 2 => {
+                    return None;
+                }
+                _ if deadline.is_some() => Obstacle::KilledInVain,
+                _ => continue,
+            };
+            obstacles.push((pod.uid.clone(), obstacle));
+        }
+        if !shortage.threshold.is_hard()
+            && has_counted(shortage, 2 * KUBELET_PERIOD, now)
+            && let Some(first) =
+                rank(pods, resource, now).into_iter().find(|it| statistic(it, resource).is_some())
+            && first.termination.is_none()
+        {
+            obstacles.insert(0, (first.uid.clone(), Obstacle::ProbablyBeingEvicted));
+        }
+        (!obstacles.is_empty()).then_some(Impasse {
+            shortage: *shortage,
+            blame: judgement.blame,
+            pods: obstacles,
+        })
+    }
+}
+
+/// Whether the threshold has been met for its period and `time` more.
+fn has_counted(shortage: &Shortage, time: Duration, now: Instant) -> bool {
+    shortage.met_since().is_some_and(|since| now >= since + shortage.threshold.grace_period + time)
+}
+
+fn is_final(reason: SpareReason) -> bool {
+    use SpareReason::{CannotHelp, CauseGoesFirst, ProtectOff, Unexplained};
+    matches!(reason, CannotHelp | CauseGoesFirst | ProtectOff | Unexplained)
+}

@@ -1,0 +1,48 @@
+//! When the agent says that it cannot help.
+
+use super::*;
+
+fn scene(period: u64) -> Scene {
+    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 400, period)]));
+    scene.add(healthy("web", 20));
+    scene
+}
+
+fn only(uid: &str, obstacle: Obstacle) -> Vec<(String, Obstacle)> {
+    vec![(uid.into(), obstacle)]
+}
+
+#[test]
+fn an_excluded_pod_that_holds_it_is_named_once_for_each_spell_of_pressure() {
+    let mut scene = scene(0);
+    scene.add_deleted("database", 900).is_excluded = true;
+    scene.set(Signal::Memory, 300).run(2.0);
+    assert!(scene.set(Signal::Memory, 900).run(20.0).is_empty() && scene.impasses.is_empty());
+    for spells in 1..=2 {
+        scene.set(Signal::Memory, 300).run(60.0);
+        assert!(scene.policy.cannot_help());
+        scene.set(Signal::Memory, 900).run(20.0);
+        let expected = only("database", Obstacle::Exempt(Exemption::Excluded));
+        assert_eq!(scene.impasses, vec![expected; spells]);
+        assert!(!scene.policy.cannot_help());
+    }
+}
+
+#[test]
+fn a_kill_is_given_its_time_before_it_is_called_in_vain() {
+    let mut scene = scene(0);
+    scene.add_deleted("drain", 900);
+    scene.set(Signal::Memory, 300).run(14.0);
+    assert!(scene.impasses.is_empty());
+    scene.run(10.0);
+    assert_eq!(scene.impasses, [only("drain", Obstacle::KilledInVain)]);
+}
+
+#[test]
+fn a_soft_eviction_that_drags_on_is_named_and_nobody_is_ended() {
+    let mut scene = scene(10);
+    scene.add(healthy("slow", 900));
+    assert!(scene.set(Signal::Memory, 300).run(29.0).is_empty() && scene.impasses.is_empty());
+    assert_eq!(scene.run(10.0), NOTHING);
+    assert_eq!(scene.impasses, [only("slow", Obstacle::ProbablyBeingEvicted)]);
+}
