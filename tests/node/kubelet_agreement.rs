@@ -1,8 +1,8 @@
 //! The agent sees the node as the kubelet does.
 
 use anyhow::{Context, Result, ensure};
-use serde_json::Value;
-use xtask::stage::{CAP, SOFT_PRESSURE, Setup, Spec, Stage};
+use serde_json::{Value, json};
+use xtask::stage::{CAP, LabPod, SOFT_PRESSURE, Setup, Spec, Stage};
 use xtask::{holds_for, wait_for};
 
 use crate::record::assert_spared;
@@ -45,7 +45,7 @@ fn the_ranking_is_the_kubelets_and_a_drain_that_is_not_to_blame_keeps_its_grace(
     let asking = |name, request| Spec::obedient(name).request("memory", request);
     let (specs, sizes): (Vec<_>, Vec<u64>) = [
         (Spec::obedient("cause").priority("low"), 200),
-        (Spec::stubborn("drain"), 180),
+        (Spec::stubborn("drain"), 120),
         (asking("far-over", "10Mi"), 40),
         (asking("just-over", "40Mi"), 50),
         (asking("over-high", "5Mi").priority("high"), 60),
@@ -53,6 +53,13 @@ fn the_ranking_is_the_kubelets_and_a_drain_that_is_not_to_blame_keeps_its_grace(
         (asking("just-under", "40Mi").limit("memory", "100Mi"), 20),
         (asking("far-under", "200Mi"), 30),
         (asking("under-high", "30Mi").priority("high"), 10),
+        // Each of these has a place of its own by 1.33's sums, by 1.34's, or by its spec.
+        (asking("meshed", "10Mi").sidecar().sidecar_request("memory", "70Mi"), 30),
+        (
+            asking("pod-level", "5Mi").spec("resources", json!({"requests": {"memory": "150Mi"}})),
+            45,
+        ),
+        (asking("resized", "2Mi"), 56),
     ]
     .into_iter()
     .unzip();
@@ -62,6 +69,9 @@ fn the_ranking_is_the_kubelets_and_a_drain_that_is_not_to_blame_keeps_its_grace(
     }
     let [cause, drain, others @ ..] = &pods[..] else { unreachable!() };
     drain.drain()?;
+    if stage.lab.version.as_str() >= "1.33" {
+        defer_a_resize(&stage, &others[others.len() - 1])?;
+    }
     for (pod, size) in pods.iter().zip(&sizes) {
         wait_for(&format!("the kubelet to measure {}", pod.name), 60, || {
             let stats = stage.kubelet().pod_stats(pod)?;
@@ -86,6 +96,18 @@ fn the_ranking_is_the_kubelets_and_a_drain_that_is_not_to_blame_keeps_its_grace(
     assert_spared(drain)?;
     assert!(others.iter().all(|pod| pod.is_alive()));
     Ok(())
+}
+
+/// The node could hold the new request, but not beside the other pods.
+fn defer_a_resize(stage: &Stage, pod: &LabPod) -> Result<()> {
+    let path = "/spec/containers/0/resources/requests/memory";
+    let patch = json!([{"op": "replace", "path": path, "value": "1200Mi"}]);
+    stage.lab.api.patch(&format!("{}/resize", pod.path()), &patch)?;
+    wait_for("the resize to be deferred", 60, || {
+        Ok(pod
+            .object()?
+            .is_some_and(|it| it["status"]["conditions"].to_string().contains("Deferred")))
+    })
 }
 
 fn named<'a>(list: &'a Value, name: &str) -> Result<&'a Value> {

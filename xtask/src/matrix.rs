@@ -3,18 +3,21 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
+use clap::Parser;
 
-use crate::lab::{Cgroup, Driver, Options};
+use crate::lab::Options;
 use crate::test::Suite;
 
-/// Every version, and every pairing of cgroup version and driver, in five boots. The last field
-/// puts images on a disk of their own.
-const NODES: [(&str, Cgroup, Driver, bool); 5] = [
-    ("1.30.3", Cgroup::V1, Driver::Cgroupfs, false),
-    ("1.31.4", Cgroup::V2, Driver::Cgroupfs, true),
-    ("1.32.3", Cgroup::V2, Driver::Systemd, false),
-    ("1.33.4", Cgroup::V1, Driver::Systemd, true),
-    ("1.34.3", Cgroup::V2, Driver::Systemd, false),
+/// The flags of `lab up` for each node, and the tests that it runs beside the core ones. Between
+/// them they have every version, and every pairing of cgroup version and driver.
+const NODES: [(&str, &str, &[&str]); 7] = [
+    ("1.30", "--kubernetes=1.30.3 --cgroup=v1 --driver=cgroupfs", &[]),
+    ("1.31", "--kubernetes=1.31.4 --driver=cgroupfs --image-disk", &[]),
+    ("1.32", "--kubernetes=1.32.3", &[]),
+    ("1.33", "--kubernetes=1.33.4 --cgroup=v1 --image-disk", &["the_ranking_is", "a_job_past"]),
+    ("1.34", "--kubernetes=1.34.3", &["wide::taints"]),
+    ("trixie", "--debian=trixie", &["wide::gvisor", "there_is_swap"]),
+    ("apparmor", "--debian=trixie --runtime=crun --apparmor", &[]),
 ];
 
 /// Between them these touch all that differs: readings, settings, the shortened DELETE, cgroup
@@ -28,42 +31,39 @@ const CORE_TESTS: [&str; 4] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Run the tests whose names contain one of these
-    #[arg(default_values = CORE_TESTS)]
+    /// Run the tests whose names contain one of these [default: the core tests, and the node's own]
     filters: Vec<String>,
-    /// Run every node test
+    /// Run every test of `.ci/run`
     #[arg(long, conflicts_with = "filters")]
     all: bool,
-    /// Only the nodes of these versions, such as 1.30
-    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    /// Only these nodes
+    #[arg(long, value_name = "NODE", value_delimiter = ',', value_parser = NODES.map(|node| node.0))]
     only: Vec<String>,
+}
+
+#[derive(Parser)]
+struct Node {
+    #[command(flatten)]
+    options: Options,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let filters = if self.all { &[] } else { &self.filters[..] };
-        let wanted = |version: &str| {
-            self.only.is_empty() || self.only.iter().any(|prefix| version.starts_with(prefix))
-        };
+        let is_wanted = |name: &str| self.only.is_empty() || self.only.iter().any(|it| it == name);
         let mut rows = Vec::new();
         let mut failures = 0;
-        for (version, cgroup, driver, image_disk) in NODES.into_iter().filter(|node| wanted(node.0))
-        {
-            let options = Options {
-                kubernetes: version.into(),
-                cgroup,
-                driver,
-                image_disk,
-                ..Options::default()
+        for (name, flags, own_tests) in NODES.into_iter().filter(|node| is_wanted(node.0)) {
+            let node = Node::try_parse_from(std::iter::once(name).chain(flags.split(' ')))?;
+            let filters = match self.filters.is_empty() && !self.all {
+                true => CORE_TESTS.iter().chain(own_tests).map(|&it| it.into()).collect(),
+                false => self.filters.clone(),
             };
             let start = Instant::now();
-            let outcome = Suite::Node.run(Some(&options), filters);
+            let outcome = Suite::Node.run(Some(&node.options), &filters);
             failures += usize::from(outcome.is_err());
             let outcome = outcome.map_or_else(|error| format!("{error:#}"), |()| "passed".into());
-            let took = start.elapsed().as_secs();
-            rows.push(format!("{version}  cgroup {cgroup:?}  {driver:?}: {outcome} ({took} s)"));
+            rows.push(format!("{flags}: {outcome} ({} s)", start.elapsed().as_secs()));
         }
-        ensure!(!rows.is_empty(), "--only takes some of {:?}", NODES.map(|node| node.0));
         println!("{}", rows.join("\n"));
         ensure!(failures == 0, "the tests failed on {failures} of {} nodes", rows.len());
         Ok(())

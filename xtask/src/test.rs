@@ -59,7 +59,11 @@ impl Suite {
                 // Built now, so that the lab does not idle beside the compiler.
                 images::agent()?;
                 let _lab = options.map(lab::up).transpose()?;
-                let serial = ["--test=node", "--", "--ignored", "--test-threads=1"];
+                let mut serial = vec!["--test=node", "--", "--ignored", "--test-threads=1"];
+                if filters.is_empty() {
+                    eprintln!("the tests under wide:: are left to `cargo xtask matrix`");
+                    serial.push("--skip=wide::");
+                }
                 cargo_test(&serial, filters)
             }
         }

@@ -2,7 +2,7 @@
 //!
 //! `workload PORT [stubborn]` accepts one connection and obeys the commands on it, one to a line,
 //! answering each with `done NUMBER` or `failed CAUSE`. It reports SIGTERM with `term`, and then
-//! exits unless it is stubborn. It also exits when the connection closes, and the connection closes
+//! exits unless it is stubborn. It also exits on SIGUSR1, and when the connection closes. That closes
 //! when it is killed, which is how tests time a death. Sizes are in MiB.
 //!
 //! It uses only the standard library, so that `rustc` alone can link it statically.
@@ -20,6 +20,7 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const MIB: u64 = 1 << 20;
 const PAGE: usize = 4096;
+const SIGUSR1: i32 = 10;
 const SIGTERM: i32 = 15;
 
 static STUBBORN: AtomicBool = AtomicBool::new(false);
@@ -28,7 +29,7 @@ static CONNECTION: AtomicI32 = AtomicI32::new(-1);
 #[expect(unsafe_code)]
 mod libc {
     // SAFETY: these are the C library's signatures. None but `write` takes a pointer to data, and
-    // the one handler given to `signal` is async-signal-safe.
+    // the handlers given to `signal` are async-signal-safe.
     unsafe extern "C" {
         pub safe fn signal(number: i32, handler: extern "C" fn(i32)) -> usize;
         pub safe fn posix_fallocate(fd: i32, offset: i64, length: i64) -> i32;
@@ -49,10 +50,15 @@ extern "C" fn on_sigterm(_: i32) {
     }
 }
 
+extern "C" fn on_sigusr1(_: i32) {
+    libc::_exit(0);
+}
+
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().collect();
     STUBBORN.store(args.iter().any(|arg| arg == "stubborn"), Relaxed);
     libc::signal(SIGTERM, on_sigterm);
+    libc::signal(SIGUSR1, on_sigusr1);
     let port = args.get(1).ok_or("usage: workload PORT [stubborn]")?.parse()?;
     let (connection, _) = TcpListener::bind(("0.0.0.0", port))?.accept()?;
     connection.set_nodelay(true)?;
@@ -103,13 +109,14 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
             let level = level.parse()?;
             memory.grow_until(|_| Ok(mem_available()? < level))?;
         }
-        ["file", path, size] => {
-            let (file, size) = (File::create(path)?, size.parse::<u64>()? * MIB);
-            match libc::posix_fallocate(file.as_raw_fd(), 0, size.try_into()?) {
-                0 => {}
-                errno => return Err(std::io::Error::from_raw_os_error(errno).into()),
-            }
+        ["file", path, size] => allocate(&File::create(path)?, size)?,
+        ["hide", path, size] => {
+            let file = File::create(path)?;
+            fs::remove_file(path)?;
+            allocate(&file, size)?;
+            std::mem::forget(file);
         }
+        ["exit"] => libc::_exit(0),
         ["files", dir, count] => {
             std::env::set_current_dir(dir)?;
             (0..count.parse()?).try_for_each(|n: u64| File::create(n.to_string()).map(drop))?;
@@ -129,6 +136,13 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
         _ => return Err("unknown command".into()),
     }
     mem_available()
+}
+
+fn allocate(file: &File, size: &str) -> Result<()> {
+    match libc::posix_fallocate(file.as_raw_fd(), 0, (size.parse::<u64>()? * MIB).try_into()?) {
+        0 => Ok(()),
+        errno => Err(std::io::Error::from_raw_os_error(errno).into()),
+    }
 }
 
 type Gauge = fn() -> Result<u64>;

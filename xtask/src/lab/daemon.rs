@@ -50,6 +50,26 @@ pub fn await_startup(what: &str, seconds: u64, probe: impl Fn() -> Result<bool>)
     }
 }
 
+/// A process of the lab that is stopped until this is dropped.
+pub struct Paused(Pid);
+
+pub fn pause(name: &str) -> Result<Paused> {
+    let pid = running(name)?;
+    kill(pid, Signal::SIGSTOP)?;
+    Ok(Paused(pid))
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        kill(self.0, Signal::SIGCONT).ok();
+    }
+}
+
+fn running(name: &str) -> Result<Pid> {
+    let found = started().find(|(other, pid)| other == name && network::contains(*pid));
+    Ok(Pid::from_raw(found.with_context(|| format!("{name} is not running"))?.1))
+}
+
 pub fn stop_all() -> Result<()> {
     // The check of the network guards against an id that has been reused.
     let running = || started().map(|(_, pid)| pid).filter(|&pid| network::contains(pid));

@@ -23,7 +23,9 @@ const INODES: &str = "1400000";
 const PACKAGES: &str = "systemd,systemd-sysv,dbus,udev,kmod,iproute2,iptables,procps,\
     busybox-static,linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,earlyoom";
 
-const FILES: [(&str, &str); 9] = [
+const FILES: [(&str, &str); 11] = [
+    ("etc/containerd/runsc.toml", include_str!("templates/runsc.toml")),
+    ("etc/kubernetes/swap.d/swap.conf", include_str!("templates/swap.conf")),
     ("etc/hostname", "node1\n"),
     ("etc/hosts", "127.0.0.1 localhost node1\n"),
     ("etc/resolv.conf", ""),

@@ -78,6 +78,11 @@ impl Lab {
         command
     }
 
+    /// Stops a program of the control plane until the result is dropped.
+    pub fn pause(&self, program: &str) -> Result<impl Drop + use<>> {
+        daemon::pause(program)
+    }
+
     pub fn kubectl(&self) -> Result<Command> {
         let mut command = self.command(tools::kubernetes(&self.version, "kubectl")?);
         command.env("KUBECACHEDIR", run_file("kubectl-cache"));

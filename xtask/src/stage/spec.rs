@@ -45,6 +45,18 @@ impl Spec {
         self
     }
 
+    /// Sets a field of the pod's spec.
+    pub fn spec(mut self, field: &str, value: Value) -> Self {
+        self.0["spec"][field] = value;
+        self
+    }
+
+    /// Sets a field of the main container.
+    pub fn container(mut self, field: &str, value: Value) -> Self {
+        self.main()[field] = value;
+        self
+    }
+
     pub fn request(mut self, resource: &str, quantity: &str) -> Self {
         self.main()["resources"]["requests"][resource] = quantity.into();
         self
@@ -92,6 +104,12 @@ impl Spec {
     /// Follows `sidecar`.
     pub fn sidecar_limit(mut self, resource: &str, quantity: &str) -> Self {
         self.0["spec"]["initContainers"][0]["resources"]["limits"][resource] = quantity.into();
+        self
+    }
+
+    /// Follows `sidecar`.
+    pub fn sidecar_request(mut self, resource: &str, quantity: &str) -> Self {
+        self.0["spec"]["initContainers"][0]["resources"]["requests"][resource] = quantity.into();
         self
     }
 

@@ -1,0 +1,101 @@
+//! Nodes on which a plain reading would end an innocent drain.
+
+use anyhow::Result;
+use serde_json::json;
+use xtask::stage::{HARD_PRESSURE, Setup, Spec, Stage};
+use xtask::{holds_for, wait_for};
+
+use crate::record::{assert_capped, assert_spared, await_spared_because};
+
+/// The kubelet has no thresholds, so whatever is ended, the agent ended.
+const fn agent_alone(values: &'static [&'static str]) -> Setup {
+    Setup {
+        kubelet_flags: "--eviction-hard= --eviction-soft= --eviction-soft-grace-period= \
+            --fail-swap-on=false --config-dir=/etc/kubernetes/swap.d",
+        agent: Some(values),
+    }
+}
+
+const DISK: &str = "evictionHard=nodefs.available<20%\\,imagefs.available<20%";
+const SETUP: Setup = agent_alone(&[DISK, "extraArgs={--disk-reclaim-wait=2s}"]);
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn a_layer_that_is_always_full_is_not_taken_for_imagefs() -> Result<()> {
+    let stage = Stage::new(SETUP)?;
+    let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
+    let mounts =
+        stage.lab.node.sh(&format!("grep ' / / ' /proc/{}/mountinfo", stage.agent().pid()?))?;
+    let (_, layers) = mounts.split_once("lowerdir=").unwrap();
+    let layer = layers.split([':', ',']).next().unwrap();
+    let _full = stage.meddle(
+        &format!("mount -t tmpfs -o size=4k none {layer} && fallocate -l 4k {layer}/all"),
+        &format!("umount {layer}"),
+    )?;
+    drain.run("file /own 30")?;
+    drain.drain()?;
+
+    holds_for("the drain lives", 8, || drain.keeps_its_grace())?;
+    assert!(stage.agent().available("imagefs.available")? > 100);
+    assert!(healthy.is_unharmed()?);
+    assert_spared(&drain)
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() -> Result<()> {
+    let mut stage = Stage::new(SETUP)?;
+    let with_volume = |name| Spec::stubborn(name).empty_dir(json!({}));
+    let [hider, innocent, healthy] =
+        stage.start([with_volume("hider"), with_volume("innocent"), Spec::obedient("healthy")])?;
+    innocent.run("file /data/own 300")?;
+    hider.drain()?;
+    innocent.drain()?;
+    wait_for("the agent to measure the innocent drain", 30, || {
+        Ok(stage.agent().metric("terminating_disk_bytes", &[])? > 3e8)
+    })?;
+    // Blame needs the node measured before the fall, which happens every 5 s.
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    hider.run(&format!("hide /data/hidden {}", stage.room_above("/", 15)?))?;
+
+    await_spared_because(&stage, &innocent, "may hold deleted ones open")?;
+    holds_for("both live", 6, || Ok(innocent.keeps_its_grace()? && hider.keeps_its_grace()?))?;
+
+    stage.set_up(agent_alone(&[
+        DISK,
+        "extraArgs={--disk-reclaim-wait=2s}",
+        "pressure.countDeletedFiles=true",
+    ]))?;
+    hider.await_death(40)?;
+    assert_capped(&hider, "Protect", &["fs.available"])?;
+    holds_for("the innocent drain lives", 3, || innocent.keeps_its_grace())?;
+    assert!(healthy.is_unharmed()?);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn a_drain_is_spared_while_there_is_swap_that_it_may_use() -> Result<()> {
+    let stage = Stage::new(SETUP)?;
+    let _swap = stage.meddle(
+        "fallocate -l 600M /swap && chmod 600 /swap && mkswap /swap && swapon /swap",
+        "swapoff /swap && rm /swap",
+    )?;
+    // The kubelet looks for swap only as it starts.
+    stage.kubelet().restart(SETUP.kubelet_flags)?;
+    let swapping = Spec::stubborn("drain").request("memory", "1000Mi");
+    let [drain, healthy] = stage.start([swapping, Spec::obedient("healthy")])?;
+    drain.drain()?;
+
+    drain.run(&format!("leave {HARD_PRESSURE}"))?;
+    await_spared_because(&stage, &drain, "page cache or swap")?;
+    holds_for("the drain lives", 5, || drain.keeps_its_grace())?;
+
+    let oom_kills = stage.oom_kills()?;
+    drain.run("rate 30")?;
+    drain.begin("take 100000")?;
+    drain.await_death(120)?;
+    assert_capped(&drain, "", &["MemAvailable"])?;
+    assert!(healthy.is_unharmed()? && stage.oom_kills()? == oom_kills);
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! A pod in gVisor's sandbox, which only the trixie node has.
+
+use anyhow::Result;
+use serde_json::json;
+use xtask::holds_for;
+use xtask::stage::{NO_PRESSURE, Setup, Spec, Stage};
+
+use crate::record::assert_capped;
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_sandboxed_drain_is_measured_spared_and_then_ended() -> Result<()> {
+    const CLASSES: &str = "/apis/node.k8s.io/v1/runtimeclasses";
+    let stage = Stage::new(Setup::with_values(&["minMemAvailable=700Mi"]))?;
+    if stage.lab.api.find(&format!("{CLASSES}/gvisor"))?.is_none() {
+        stage
+            .lab
+            .api
+            .create(CLASSES, &json!({"metadata": {"name": "gvisor"}, "handler": "runsc"}))?;
+    }
+    let sandboxed = Spec::stubborn("sandboxed").spec("runtimeClassName", json!("gvisor"));
+    let [drain, healthy] = stage.start([sandboxed, Spec::obedient("healthy")])?;
+    drain.run("take 100")?;
+    drain.drain()?;
+    holds_for("the drain lives", 3, || drain.keeps_its_grace())?;
+    let candidate = stage.agent().candidate(&drain)?;
+    assert_eq!(candidate["verdict"], "spared", "{candidate}");
+    assert!(candidate["memoryBytes"].as_u64() > Some(100 << 20), "{candidate}");
+
+    // The sandbox has a /proc of its own, so it cannot see the node's memory.
+    drain.begin(&format!("take {}", healthy.run("look")? - NO_PRESSURE))?;
+    drain.await_death(60)?;
+    assert_capped(&drain, "Unblock", &["MemAvailable"])?;
+    drain.await_removal(90)?;
+    assert!(healthy.is_unharmed()?);
+    Ok(())
+}
