@@ -10,6 +10,7 @@ mod host;
 mod kubelet;
 mod observe;
 mod run;
+mod runtime;
 mod startup_taint;
 mod status;
 mod syntax;
@@ -33,7 +34,7 @@ pub fn main() -> ExitCode {
 
 fn execute(command: Command) -> Result<(), Box<dyn Error>> {
     cluster::choose_tls_provider();
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let runtime = runtime::start()?;
     let outcome = match command {
         Command::Run(args) => runtime.block_on(run::run(args)),
         Command::Status(args) => runtime.block_on(status::run(args)),

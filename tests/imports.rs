@@ -38,7 +38,8 @@ fn imported(code: &str) -> BTreeSet<String> {
 }
 
 /// Each module may import only those before it, so there is no cycle.
-const LAYERS: [&str; 14] = [
+const LAYERS: [&str; 15] = [
+    "runtime",
     "syntax",
     "eviction",
     "observe",

@@ -2,7 +2,7 @@
 //!
 //! Every path lies under a [`Root`], which is `--host-root`, so a test can lay a node out in a
 //! folder. A pod is found by the UID in its cgroup's name. What cannot be read is an error that
-//! names the file, and never a zero. Only `kill.rs` and `squeeze.rs` change anything on the node.
+//! names the file, and never a zero. Only `kill.rs`, `release.rs` and `squeeze.rs` change anything.
 
 mod cgroup;
 mod disk;
@@ -13,6 +13,7 @@ mod mounts;
 mod open_files;
 mod pids;
 mod processes;
+mod release;
 mod resident;
 mod root;
 mod self_check;

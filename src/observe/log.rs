@@ -43,6 +43,7 @@ impl Log {
         // The libraries log each failed request, lost races too. The agent names what matters.
         let own_lines = Targets::new().with_target(env!("CARGO_CRATE_NAME"), Level::INFO);
         tracing_subscriber::registry().with(lines).with(own_lines).init();
+        log_panics(format);
         Self { writer, dropped }
     }
 
@@ -56,6 +57,21 @@ impl Log {
         let _ = std::thread::Builder::new().spawn(move || drop((self.writer, done)));
         let _ = flushed.recv_timeout(FLUSH_TIMEOUT);
     }
+}
+
+/// A release build aborts on a panic, so the line cannot wait in the queue.
+fn log_panics(format: LogFormat) {
+    std::panic::set_hook(Box::new(move |panic| {
+        let (time, message) = (jiff::Timestamp::now(), panic.to_string());
+        let line = match format {
+            LogFormat::Text => format!("{time} ERROR {}", OneLine(&message)),
+            LogFormat::Json => {
+                serde_json::json!({"timestamp": time, "level": "ERROR", "message": message})
+                    .to_string()
+            }
+        };
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), (line + "\n").as_bytes());
+    }));
 }
 
 /// Shows text with its control characters escaped, so that it cannot forge a line.
@@ -108,6 +124,19 @@ impl Visit for Line {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_panic_is_one_line_of_the_log() {
+        const IS_THE_CHILD: &str = "PANIC_IN_THE_TEST";
+        if std::env::var_os(IS_THE_CHILD).is_some() {
+            let _log = Log::start(LogFormat::Json);
+            panic!("out of\nluck");
+        }
+        let mut child = std::process::Command::new(std::env::current_exe().unwrap());
+        let output = child.arg("a_panic_is_one_line").env(IS_THE_CHILD, "1").output().unwrap();
+        let line: serde_json::Value = serde_json::from_slice(&output.stderr).unwrap();
+        assert!(line["message"].as_str().unwrap().ends_with("out of\nluck"), "{line}");
+    }
 
     #[test]
     fn text_cannot_forge_a_line_or_a_field() {

@@ -7,8 +7,8 @@ use crate::capping::policy::Stop;
 use crate::cluster::Pod;
 use crate::host::{self, ContainerCgroup, PodCgroup, Root, Signaller};
 
-/// Squeezes that may wait for their turn. One that finds no room is asked for again a second later.
-const SQUEEZE_QUEUE: usize = 4;
+/// Squeezes, or releases, that may wait for their turn. One that finds no room is asked for again.
+const QUEUE: usize = 4;
 
 /// A dry run holds nothing that can touch a pod.
 pub enum Mode<E> {
@@ -27,6 +27,7 @@ pub trait Enforcer {
 pub struct RealEnforcer {
     signaller: Signaller,
     squeezes: SyncSender<PodCgroup>,
+    releases: SyncSender<PodCgroup>,
 }
 
 impl Mode<RealEnforcer> {
@@ -39,14 +40,24 @@ impl Mode<RealEnforcer> {
         if dry_run {
             return Ok(Self::DryRun);
         }
-        let (squeezes, queue) = mpsc::sync_channel::<PodCgroup>(SQUEEZE_QUEUE);
-        thread::Builder::new().name("squeeze".into()).spawn(move || {
-            for cgroup in queue {
-                squeezed(cgroup.squeeze().map_err(|error| error.to_string()));
-            }
-        })?;
-        Ok(Self::Live(RealEnforcer { signaller: Signaller::new(root), squeezes }))
+        Ok(Self::Live(RealEnforcer {
+            signaller: Signaller::new(root),
+            squeezes: worker("squeeze", move |it| {
+                squeezed(it.squeeze().map_err(|it| it.to_string()))
+            })?,
+            releases: worker("release", |it| it.release_memory())?,
+        }))
     }
+}
+
+/// A thread for work that blocks in the kernel.
+fn worker(
+    name: &str,
+    work: impl Fn(PodCgroup) + Send + 'static,
+) -> io::Result<SyncSender<PodCgroup>> {
+    let (sender, queue) = mpsc::sync_channel(QUEUE);
+    thread::Builder::new().name(name.into()).spawn(move || queue.into_iter().for_each(work))?;
+    Ok(sender)
 }
 
 impl RealEnforcer {
@@ -72,6 +83,7 @@ impl Enforcer for RealEnforcer {
         let each = cgroup.parts().and_then(|parts| {
             parts.iter().map(|it| self.signal_one(pod, it, stop)).fold(Ok(()), Result::and)
         });
+        let _ = self.releases.try_send(cgroup.clone());
         each.map_err(|error| error.to_string())
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::disks::Walked;
-use crate::capping::policy::{Liveness, MeasuredPod};
+use crate::capping::policy::MeasuredPod;
 use crate::cluster::Pod;
 use crate::host::PodDisk;
 
@@ -13,6 +13,8 @@ use crate::host::PodDisk;
 /// longer than the kubelet's teardown, and for a victim as long as the policy waits for its disk.
 const LINGER: Duration = Duration::from_secs(10);
 const VICTIM_LINGER: Duration = Duration::from_secs(60);
+/// And one whose cgroup cannot be read, which may be so for every pod and for good.
+const UNREADABLE_LINGER: Duration = Duration::from_secs(600);
 
 #[derive(Default)]
 pub struct TrackedPod {
@@ -66,9 +68,13 @@ impl TrackedPods {
     pub fn retire(&mut self, measured: &MeasuredPod, is_victim: bool, now: Instant) {
         let Some(tracked) = self.0.get_mut(&measured.uid) else { return };
         tracked.has_run |= measured.has_processes == Some(true);
-        let is_gone = measured.is_removed() && measured.liveness() != Liveness::Running;
+        let is_gone = measured.is_removed() && measured.has_processes != Some(true);
         tracked.empty_since = is_gone.then(|| tracked.empty_since.unwrap_or(now));
-        let linger = if is_victim { VICTIM_LINGER } else { LINGER };
+        let linger = match measured.has_processes {
+            None => UNREADABLE_LINGER,
+            _ if is_victim => VICTIM_LINGER,
+            _ => LINGER,
+        };
         if tracked.empty_since.is_some_and(|since| now >= since + linger) {
             self.0.remove(&measured.uid);
         }

@@ -156,6 +156,7 @@ impl Killer {
                 let Mode::Live(enforcer) = mode else { continue };
                 let sent = enforcer.signal(&pod, host.cgroup(&pod.uid), stop);
                 self.problems.note("signalling", sent.as_ref());
+                self.policy.note_signal(&pod.uid, sent.is_err(), host.now());
                 if first && let Err(cause) = sent {
                     notices.push(Notice::SignalFailed { pod, action, cause });
                     continue;

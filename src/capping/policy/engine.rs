@@ -184,6 +184,13 @@ impl Policy {
         decision
     }
 
+    /// How a [`Step::Signal`] went. A victim that cannot be signalled is not counted on.
+    pub fn note_signal(&mut self, uid: &str, has_failed: bool, now: Instant) {
+        if let Some(victim) = self.victims.get_mut(uid) {
+            victim.note_signal(has_failed, now);
+        }
+    }
+
     /// The rules Limit and Overdue: when and why a candidate ends even if nothing is short.
     pub fn without_pressure(
         &self,

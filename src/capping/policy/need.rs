@@ -28,7 +28,8 @@ impl Policy {
         now: Instant,
     ) -> u64 {
         let Some(release) = self.releases.get(&pod.uid) else { return 0 };
-        let deadline = self.counted_deadline(pod, shortage, now);
+        let is_stuck = self.victims.get(&pod.uid).is_some_and(|it| it.cannot_be_signalled(now));
+        let deadline = self.counted_deadline(pod, shortage, now).filter(|_| !is_stuck);
         release.about_to_return(pod, deadline, shortage.resource(), now)
     }
 }

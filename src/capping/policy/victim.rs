@@ -8,6 +8,8 @@ use super::{CapReason, Liveness, MeasuredPod, Resource, Shortage};
 
 /// What a container gets between a late SIGTERM and SIGKILL: the kubelet's own minimum.
 const SIGTERM_WAIT: Duration = Duration::from_secs(2);
+/// The containers that a failed signal did reach get this long to give back what they hold.
+const FAILED_SIGNAL_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
@@ -64,15 +66,25 @@ pub struct Victim {
     pub deadline: Instant,
     pub reason: CapReason,
     progress: Progress,
+    /// Since when every signal has failed, for one container at least.
+    failing_since: Option<Instant>,
 }
 
 impl Victim {
     pub fn new(deadline: Instant, reason: CapReason) -> Self {
-        Self { deadline, reason, progress: Progress::Waiting }
+        Self { deadline, reason, progress: Progress::Waiting, failing_since: None }
     }
 
     pub fn action(&self, pod: &MeasuredPod, step: Step) -> Action {
         Action { uid: pod.uid.clone(), step, deadline: self.deadline, reason: self.reason.clone() }
+    }
+
+    pub fn note_signal(&mut self, has_failed: bool, now: Instant) {
+        self.failing_since = has_failed.then(|| self.failing_since.unwrap_or(now));
+    }
+
+    pub fn cannot_be_signalled(&self, now: Instant) -> bool {
+        self.failing_since.is_some_and(|since| now >= since + FAILED_SIGNAL_WAIT)
     }
 
     /// Whether the pod is worth a close watch.

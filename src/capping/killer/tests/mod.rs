@@ -170,6 +170,19 @@ fn a_pod_that_the_kubelet_has_failed_is_a_candidate_unless_the_flag_is_off() {
 }
 
 #[test]
+fn a_removed_pod_is_forgotten_in_the_end_even_if_no_cgroup_can_be_read() {
+    let mut node = Node::new(&[]);
+    fs::remove_dir_all(node.tree.path("sys")).unwrap();
+    let pod = pod_from(json!({"metadata": {"uid": "gone"}})).removed(node.host.1);
+    node.killer.take(Input::Pod(Arc::new(pod)), &mut node.host);
+    for (seconds, is_kept) in [(0, true), (300, true), (300, false)] {
+        node.host.1 += Duration::from_secs(seconds);
+        node.steps();
+        assert_eq!(node.killer.pods.object("gone").is_some(), is_kept);
+    }
+}
+
+#[test]
 fn a_dry_run_holds_nothing_that_can_signal() {
     let mut node = Node::new(&["--dry-run"]);
     assert!(matches!(node.mode, Mode::DryRun));

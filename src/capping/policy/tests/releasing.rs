@@ -74,3 +74,16 @@ fn a_dry_run_names_the_one_victim_and_signals_nothing() {
     scene.add_deleted("small", 250);
     assert_eq!(scene.set(Signal::MemAvailable, 300).run(120.0), ["0 big unblock until 0"]);
 }
+
+#[test]
+fn a_victim_that_cannot_be_signalled_is_soon_not_counted_on() {
+    for (has_failed, next) in [(true, "second unblock"), (false, "")] {
+        let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 400, 0)]));
+        scene.add_deleted("first", 900);
+        scene.add_deleted("second", 300);
+        assert_eq!(capped(scene.set(Signal::Memory, 300).run(0.1)), "first unblock");
+        scene.policy.note_signal("first", has_failed, scene.now);
+        assert_eq!(capped(scene.run(0.8)), "");
+        assert_eq!(capped(scene.run(2.0)), next);
+    }
+}
