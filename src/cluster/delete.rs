@@ -5,7 +5,7 @@ use std::num::NonZeroU32;
 use kube::api::{DeleteParams, Preconditions};
 use kube::core::Request;
 
-use super::pod::Wire;
+use super::pod::Parsed;
 use super::{ApiError, Cluster, Pod};
 
 pub enum Deleted {
@@ -28,8 +28,8 @@ impl Cluster {
             ..DeleteParams::default()
         };
         let pods = Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace));
-        match self.call_uncounted::<Wire>(pods.delete(&pod.name, &params)).await {
-            Ok(answer) => Ok(match answer.stored_deletion() {
+        match self.call_uncounted::<Parsed>(pods.delete(&pod.name, &params)).await {
+            Ok(answer) => Ok(match answer.stored {
                 Some(stored) => Deleted::WithPeriod(stored.period),
                 None => Deleted::Unconfirmed,
             }),

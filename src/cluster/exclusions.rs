@@ -25,12 +25,16 @@ pub struct Exclusions {
 impl Exclusions {
     /// For a pod whose labels are unknown.
     pub fn may_exclude(&self, namespace: &str) -> bool {
-        !self.exclude_selector.is_empty() || self.exclude(namespace, &BTreeMap::new())
+        !self.exclude_selector.is_empty() || self.exclude(namespace, "")
     }
 
-    pub(super) fn exclude(&self, namespace: &str, labels: &BTreeMap<String, String>) -> bool {
+    /// `labels` are written `key=value,key=value`. No label can hold either character.
+    pub(super) fn exclude(&self, namespace: &str, labels: &str) -> bool {
+        let pairs = labels.split(',').filter_map(|label| label.split_once('='));
+        let labels: BTreeMap<String, String> =
+            pairs.map(|(key, value)| (key.into(), value.into())).collect();
         self.exclude_namespace.iter().any(|excluded| excluded == namespace)
-            || self.exclude_selector.iter().any(|selector| selector.matches(labels))
+            || self.exclude_selector.iter().any(|selector| selector.matches(&labels))
     }
 }
 

@@ -9,7 +9,7 @@ use kube::core::Request;
 use tokio::sync::watch;
 
 use super::client::TIMEOUT;
-use super::pod::Wire;
+use super::pod::Parsed;
 use super::{ApiError, Change, Cluster, Collection, Exclusions, Freshness, Pod};
 
 pub type Pods = BTreeMap<String, Arc<Pod>>;
@@ -31,8 +31,8 @@ impl Cluster {
         let cluster = self.clone();
         tokio::spawn(self.clone().watch(Pod::COLLECTION, move |change| {
             let (clock, now) = (cluster.clock(), Instant::now());
-            let put = |pods: &mut Pods, known: Option<Arc<Pod>>, wire| {
-                let pod = Arc::new(Pod::new(wire, known.as_deref(), &exclusions, clock, now));
+            let put = |pods: &mut Pods, known: Option<Arc<Pod>>, parsed| {
+                let pod = Arc::new(Pod::new(parsed, known.as_deref(), &exclusions, clock, now));
                 let pod = known.filter(|known| *known == pod).unwrap_or_else(|| {
                     changed(pod.clone());
                     pod
@@ -43,17 +43,19 @@ impl Cluster {
             sender.send_modify(|pods: &mut Option<Pods>| {
                 let pods = pods.get_or_insert_default();
                 match change {
-                    Change::<Wire>::Listed(all) => {
+                    Change::<Parsed>::Listed(all) => {
                         let mut missing = std::mem::take(pods);
                         all.into_iter()
-                            .for_each(|wire| put(pods, missing.remove(wire.uid()), wire));
+                            .for_each(|parsed| put(pods, missing.remove(&parsed.pod.uid), parsed));
                         missing.into_values().for_each(remove);
                     }
-                    Change::Applied(wire) => {
-                        let known = pods.remove(wire.uid());
-                        put(pods, known, wire);
+                    Change::Applied(parsed) => {
+                        let known = pods.remove(&parsed.pod.uid);
+                        put(pods, known, parsed);
                     }
-                    Change::Deleted(wire) => pods.remove(wire.uid()).into_iter().for_each(remove),
+                    Change::Deleted(parsed) => {
+                        pods.remove(&parsed.pod.uid).into_iter().for_each(remove)
+                    }
                 }
             });
         }));
@@ -64,15 +66,15 @@ impl Cluster {
     pub async fn has_pod(&self, namespace: &str, name: &str, uid: &str) -> Result<bool, ApiError> {
         let request = Request::new(format!("/api/v1/namespaces/{namespace}/pods"))
             .list(&ListParams::default().fields(&format!("metadata.name={name}")));
-        let list = self.read_list::<Wire>(request, TIMEOUT).await;
+        let list = self.read_list::<Parsed>(request, TIMEOUT).await;
         let (all, _) = list.inspect_err(|error| self.count("list_pods", error))?;
-        Ok(all.iter().any(|pod| pod.uid() == uid))
+        Ok(all.iter().any(|it| it.pod.uid == uid))
     }
 
     pub async fn list_pods(&self, exclusions: &Exclusions) -> Result<Pods, ApiError> {
         let (all, _) = self.list(Pod::COLLECTION, Freshness::Latest).await?;
         let (clock, now) = (self.clock(), Instant::now());
-        let pods = all.into_iter().map(|wire| Pod::new(wire, None, exclusions, clock, now));
+        let pods = all.into_iter().map(|parsed| Pod::new(parsed, None, exclusions, clock, now));
         Ok(pods.map(|pod| (pod.uid.clone(), Arc::new(pod))).collect())
     }
 }

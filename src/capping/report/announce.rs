@@ -200,7 +200,13 @@ mod tests {
         let now = Instant::now();
         let after = |seconds| now + Duration::from_secs(seconds);
         let stored = Some(StoredDeletion { timestamp: jiff::Timestamp::UNIX_EPOCH, period: 40 });
-        let deletion = Deletion { stored, first_at: now, ends_at: after(40), shortened: false };
+        let deletion = Deletion {
+            stored,
+            first_at: now,
+            ends_at: after(40),
+            counted_from: Some(now),
+            shortened: false,
+        };
         let pod = Pod { deletion: Some(deletion), ..Pod::default() };
         assert_eq!(deadlines(&pod, after(600), after(10)).1, 30.0);
         assert_eq!(deadlines(&pod, after(15), after(10)).1, 5.0);

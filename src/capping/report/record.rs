@@ -13,7 +13,7 @@ impl Deletion {
     /// The period that moves the `deletionTimestamp` to `deadline`, if that is a move forward.
     /// Never 0, and never for an object whose period is 0: either would remove it at once.
     pub fn period_until(&self, deadline: Instant) -> Option<NonZeroU32> {
-        let millis = deadline.saturating_duration_since(self.first_at).as_millis();
+        let millis = deadline.saturating_duration_since(self.counted_from?).as_millis();
         let period = NonZeroU32::new(millis.div_ceil(1000).max(1).try_into().ok()?)?;
         (i64::from(period.get()) < self.stored?.period).then_some(period)
     }

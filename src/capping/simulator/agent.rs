@@ -200,6 +200,7 @@ impl ModelHost<'_, '_> {
             stored,
             first_at: instant(at),
             ends_at: instant(at + 3600.0),
+            counted_from: None,
             shortened: false,
         });
         let pod = Pod {

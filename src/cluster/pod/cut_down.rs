@@ -2,29 +2,28 @@
 
 use std::time::Instant;
 
+use serde::Deserialize;
+
 use super::resources::{Amounts, Request, WireQuantity};
 use super::stopping::{Stopping, proof};
 use super::wire::{Condition, ContainerSpec, ContainerStatus, Owner, Spec, Status, Volume, Wire};
 use super::{Container, EmptyDir, Pod, StoredDeletion};
-use crate::cluster::Exclusions;
 
-impl Wire {
-    pub fn uid(&self) -> &str {
-        &self.metadata.uid
-    }
+/// A pod by its object alone. Each item of a list is cut down to this as soon as it is read.
+#[derive(Deserialize)]
+#[serde(from = "Wire")]
+pub struct Parsed {
+    pub pod: Pod,
+    pub stored: Option<StoredDeletion>,
+    /// As `key=value,key=value`, which takes a tenth of a map's room.
+    pub labels: String,
+}
 
-    pub fn stored_deletion(&self) -> Option<StoredDeletion> {
-        let period = self.metadata.deletion_grace_period_seconds.unwrap_or_default();
-        Some(StoredDeletion { timestamp: self.metadata.deletion_timestamp?, period })
-    }
-
-    pub(super) fn into_pod(
-        self,
-        exclusions: &Exclusions,
-        now: Instant,
-    ) -> (Pod, Option<StoredDeletion>) {
-        let stored = self.stored_deletion();
-        let Self { metadata, spec, status } = self;
+impl From<Wire> for Parsed {
+    fn from(Wire { metadata, spec, status }: Wire) -> Self {
+        let period = metadata.deletion_grace_period_seconds.unwrap_or_default();
+        let stored =
+            metadata.deletion_timestamp.map(|timestamp| StoredDeletion { timestamp, period });
         let is_daemonset = |it: &Owner| {
             it.controller && it.kind == "DaemonSet" && it.api_version.starts_with("apps/")
         };
@@ -32,8 +31,10 @@ impl Wire {
         let sleep = hooks.map(|hook| hook.sleep.seconds).max().unwrap_or_default();
         let pod = Pod {
             deletion: None,
-            stopping: proof(&spec, &status).map(|proof| Stopping { proof, since: now }),
-            excluded: exclusions.exclude(&metadata.namespace, &metadata.labels),
+            stopping: proof(&spec, &status).map(|proof| Stopping { proof, since: Instant::now() }),
+            excluded: false,
+            created_at: metadata.creation_timestamp,
+            ready_since: status.ready_condition().and_then(|it| it.last_transition_time),
             mirror_of: metadata.annotations.mirror,
             daemonset: metadata.owner_references.into_iter().find(is_daemonset).map(|it| it.name),
             ready: status.ready_condition().is_some_and(|it| it.status == "True"),
@@ -61,7 +62,8 @@ impl Wire {
             namespace: metadata.namespace,
             name: metadata.name,
         };
-        (pod, stored)
+        let labels = metadata.labels.iter().map(|(key, value)| format!("{key}={value}"));
+        Self { pod, stored, labels: Vec::from_iter(labels).join(",") }
     }
 }
 

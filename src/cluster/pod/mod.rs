@@ -1,6 +1,7 @@
 //! A pod, cut down to what the agent needs.
 
 mod cut_down;
+mod deletion;
 mod resources;
 mod stopping;
 #[cfg(test)]
@@ -9,20 +10,22 @@ mod wire;
 
 use std::time::{Duration, Instant};
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Toleration;
 
 use super::Exclusions;
 use super::clock::ServerClock;
+pub(super) use cut_down::Parsed;
+pub use deletion::{Deletion, StoredDeletion};
 pub use resources::Request;
 pub use stopping::Stopping;
-pub(super) use wire::Wire;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Pod {
     pub uid: String,
     pub namespace: String,
     pub name: String,
+    pub created_at: Option<Timestamp>,
     pub deletion: Option<Deletion>,
     /// Not kept once its proof is gone: a kubelet that restarts may take the pod up again.
     pub stopping: Option<Stopping>,
@@ -32,6 +35,8 @@ pub struct Pod {
     /// The name of the DaemonSet that controls the pod.
     pub daemonset: Option<String>,
     pub ready: bool,
+    /// When `ready` last changed, by its node's clock.
+    pub ready_since: Option<Timestamp>,
     /// Succeeded or Failed.
     pub finished: bool,
     /// Its containers may run in a sandbox or a virtual machine.
@@ -69,64 +74,25 @@ pub struct Container {
     pub may_lack_sigterm: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Deletion {
-    /// As the object has them. `None` once the object is gone.
-    pub stored: Option<StoredDeletion>,
-    /// No earlier than the first delete really was.
-    pub first_at: Instant,
-    /// No earlier than the server's clock reaches the `deletionTimestamp`.
-    pub ends_at: Instant,
-    /// The period is shorter than the pod asked for, or than it once was.
-    pub shortened: bool,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct StoredDeletion {
-    pub timestamp: Timestamp,
-    pub period: i64,
-}
-
-impl StoredDeletion {
-    /// Where the `deletionTimestamp` would be with another period: each counts from the first delete.
-    pub fn timestamp_with(self, period: i64) -> Option<Timestamp> {
-        self.timestamp.checked_add(SignedDuration::from_secs(period.checked_sub(self.period)?)).ok()
-    }
-}
-
 impl Pod {
     /// `known` is what was last seen under this UID.
     pub(super) fn new(
-        wire: Wire,
+        parsed: Parsed,
         known: Option<&Self>,
         exclusions: &Exclusions,
         clock: Option<ServerClock>,
         now: Instant,
     ) -> Self {
-        let (mut pod, stored) = wire.into_pod(exclusions, now);
-        if let Some((stopping, before)) =
-            pod.stopping.as_mut().zip(known.and_then(|it| it.stopping))
-        {
-            stopping.since = before.since;
+        let Parsed { mut pod, stored, labels } = parsed;
+        pod.excluded = exclusions.exclude(&pod.namespace, &labels);
+        if let Some(stopping) = &mut pod.stopping {
+            stopping.since = known.and_then(|it| it.stopping).map_or(now, |before| before.since);
         }
-        let known = known.and_then(|known| known.deletion);
-        pod.deletion = match stored {
-            Some(stored) if known.is_none_or(|known| known.stored != Some(stored)) => {
-                let instant_of = |time| clock?.instant_of(time?);
-                // The timestamp has lost its fraction, so the delete was up to 1 s after it says.
-                let first_at = instant_of(stored.timestamp_with(1)).map_or(now, |at| at.min(now));
-                let was = known.and_then(|known| known.stored).map(|stored| stored.period);
-                let ends_at = instant_of(Some(stored.timestamp));
-                Some(Deletion {
-                    stored: Some(stored),
-                    // From 1.33, a shortening into the past overwrites the start.
-                    first_at: known.map_or(first_at, |known| known.first_at.min(first_at)),
-                    ends_at: ends_at.unwrap_or(now),
-                    shortened: ends_at.is_some()
-                        && stored.period < was.unwrap_or(0).max(pod.grace_period_seconds),
-                })
+        pod.deletion = match (stored, known.and_then(|known| known.deletion)) {
+            (Some(stored), before) if before.is_none_or(|it| it.stored != Some(stored)) => {
+                Some(Deletion::new(stored, &pod, known, clock, now))
             }
-            _ => known,
+            (_, before) => before,
         };
         pod
     }
@@ -134,7 +100,8 @@ impl Pod {
     /// The same pod once its object is gone. Its processes may well live on.
     pub fn removed(&self, now: Instant) -> Self {
         let first_at = self.deletion.map_or(now, |deletion| deletion.first_at);
-        let deletion = Deletion { stored: None, first_at, ends_at: now, shortened: true };
+        let deletion =
+            Deletion { stored: None, first_at, ends_at: now, counted_from: None, shortened: true };
         Self { deletion: Some(deletion), ..self.clone() }
     }
 

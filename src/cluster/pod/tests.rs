@@ -54,6 +54,25 @@ fn the_first_delete_is_read_on_the_servers_clock_and_never_moves_later() {
     assert_eq!(listed.removed(now).deletion.unwrap().first_at, deletion.first_at);
 }
 
+#[test]
+fn time_that_cannot_be_right_runs_no_period_out() {
+    let (now, minute) = (Instant::now(), Duration::from_secs(60));
+    let running = read(json!({"metadata": {}}), None, now);
+    let after_a_jump_back = read(deleted("11:01:00", 60), Some(&running), now).deletion.unwrap();
+    assert_eq!((after_a_jump_back.first_at, after_a_jump_back.ends_at), (now, now + minute));
+
+    // What the server stores for this period.
+    let mut object = deleted("12:00:00", 9_999_999_999);
+    object["metadata"]["creationTimestamp"] = "2026-03-01T11:00:00Z".into();
+    object["metadata"]["deletionTimestamp"] = "1758-07-01T06:12:06Z".into();
+    let wrapped = read(object, None, now).deletion.unwrap();
+    assert_eq!((wrapped.first_at, wrapped.period_until(now + minute)), (now, None));
+    assert!(wrapped.ends_at > now + 1000 * minute);
+
+    let from_the_future = read(deleted("13:01:00", 60), None, now).deletion.unwrap();
+    assert_eq!((from_the_future.ends_at, from_the_future.counted_from), (now + minute, None));
+}
+
 proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
 
@@ -121,6 +140,7 @@ fn every_field_that_is_read_has_the_apis_name() {
             }]),
             deletion_timestamp: Some(meta::Time(timestamp)),
             deletion_grace_period_seconds: Some(30),
+            creation_timestamp: Some(meta::Time(Timestamp::UNIX_EPOCH)),
             ..Default::default()
         },
         spec: Some(api::PodSpec {
@@ -149,6 +169,7 @@ fn every_field_that_is_read_has_the_apis_name() {
             conditions: Some(vec![api::PodCondition {
                 type_: "Ready".into(),
                 status: "True".into(),
+                last_transition_time: Some(meta::Time(timestamp)),
                 ..Default::default()
             }]),
             init_container_statuses: status("side"),
@@ -158,8 +179,9 @@ fn every_field_that_is_read_has_the_apis_name() {
     };
     let exclusions = exclusions(&["--exclude-selector=app=db"]);
     let read = |object: &api::Pod| {
-        let wire: Wire = serde_json::from_value(serde_json::to_value(object).unwrap()).unwrap();
-        wire.into_pod(&exclusions, Instant::now())
+        let parsed: Parsed = serde_json::from_value(serde_json::to_value(object).unwrap()).unwrap();
+        let pod = Pod::new(parsed, None, &exclusions, None, Instant::now());
+        (Pod { deletion: None, ..pod.clone() }, pod.deletion.and_then(|it| it.stored))
     };
     let container = |name: &str, limit, is_sidecar| Container {
         name: name.into(),
@@ -173,6 +195,8 @@ fn every_field_that_is_read_has_the_apis_name() {
         uid: "u".into(),
         namespace: "ns".into(),
         name: "n".into(),
+        created_at: Some(Timestamp::UNIX_EPOCH),
+        ready_since: Some(timestamp),
         deletion: None,
         stopping: None,
         has_runtime_class: true,

@@ -27,6 +27,7 @@ pub struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: Annotations,
     pub owner_references: Vec<Owner>,
+    pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
 }
@@ -113,11 +114,12 @@ pub struct Status {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Condition {
     pub r#type: String,
     pub status: String,
     pub reason: String,
+    pub last_transition_time: Option<Timestamp>,
 }
 
 #[derive(Default, Deserialize)]
