@@ -1,5 +1,6 @@
 //! Keeps the killer's settings those of the running kubelet.
 
+use std::ops::Range;
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -11,8 +12,9 @@ use crate::cluster::{Cluster, Node, Seen};
 use crate::kubelet::{KubeletVersion, Loader, Settings};
 use crate::observe::Health;
 
-/// A kubelet's settings change only when it restarts, which is rare.
-const PERIOD: Duration = Duration::from_secs(60);
+/// A kubelet's settings change only when it restarts, which is rare. The spread keeps a fleet
+/// out of step.
+const PERIOD_MILLIS: Range<u64> = 50_000..70_000;
 /// How long the first reload waits for the Node, which has the kubelet's address.
 const NODE_WAIT: Duration = Duration::from_secs(5);
 
@@ -37,7 +39,7 @@ pub async fn follow(
             let _ = killer.send(Input::Settings(settings.clone()));
             announce(settings, cluster.health());
         }
-        tokio::time::sleep(PERIOD).await;
+        tokio::time::sleep(Duration::from_millis(fastrand::u64(PERIOD_MILLIS))).await;
     }
 }
 

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 
+use super::ApiError;
+
 pub struct Backoff {
     schedule: ExponentialBuilder,
     delays: ExponentialBackoff,
@@ -14,6 +16,11 @@ impl Backoff {
     /// For a request that failed: 250–500 ms at first, 15–30 s at last.
     pub fn for_failures() -> Self {
         Self::new(Duration::from_millis(250), Duration::from_secs(30))
+    }
+
+    /// For a server that is not there, and so is none the worse for being asked: 4–8 s at last.
+    fn for_outages() -> Self {
+        Self::new(Duration::from_millis(250), Duration::from_secs(8))
     }
 
     /// For a write that another writer beat: 10–20 ms at first, 0.5–1 s at last.
@@ -41,6 +48,25 @@ impl Backoff {
 
     pub fn reset(&mut self) {
         self.delays = self.schedule.build();
+    }
+}
+
+/// For requests that a node's readiness waits on. An outage does not lengthen the pause after a
+/// refusal, since a server that is just back refuses everything for a moment.
+pub struct Retries {
+    outages: Backoff,
+    refusals: Backoff,
+}
+
+impl Default for Retries {
+    fn default() -> Self {
+        Self { outages: Backoff::for_outages(), refusals: Backoff::for_failures() }
+    }
+}
+
+impl Retries {
+    pub fn delay_after(&mut self, error: &ApiError) -> Duration {
+        if error.is_outage { self.outages.next_delay() } else { self.refusals.next_delay() }
     }
 }
 

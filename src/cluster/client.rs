@@ -17,8 +17,10 @@ use super::error::with_sources;
 use super::{ApiError, ConnectError, Watches, transport};
 use crate::observe::{Health, Labels, Metrics};
 
-/// For an answer's head, and again for its body.
+/// For a connection, for the head of a read's answer, and for any answer's body.
 pub(super) const TIMEOUT: Duration = Duration::from_secs(10);
+/// The server gives a write 34 s, which its webhooks may need, and cancels one whose client hangs up.
+const WRITE_TIMEOUT: Duration = Duration::from_secs(40);
 /// The API server asks for 32 s at most. A gateway that asks for more must not silence the agent.
 const MAX_RETRY_AFTER: Duration = Duration::from_secs(60);
 /// For one object, with ample room above etcd's size limit.
@@ -116,7 +118,9 @@ impl Cluster {
         &self,
         request: Request,
     ) -> Result<T, ApiError> {
-        let body = read(self.open(request, TIMEOUT).await?.into_body()).await?;
+        let is_read = request.as_ref().is_ok_and(|it| it.method().is_safe());
+        let patience = if is_read { TIMEOUT } else { WRITE_TIMEOUT };
+        let body = read(self.open(request, patience).await?.into_body()).await?;
         serde_json::from_slice(&body)
             .map_err(|error| ApiError::unanswered(format!("unreadable answer: {error}")))
     }

@@ -15,15 +15,17 @@ pub struct ApiError {
     pub message: String,
     /// The reason of each entry of the answer's `details.causes`.
     pub causes: Vec<String>,
+    /// The request did not reach an API server: the connection failed, or a gateway says so.
+    pub is_outage: bool,
 }
 
 impl ApiError {
     pub fn unanswered(message: impl Into<String>) -> Self {
-        Self { code: None, message: message.into(), causes: Vec::new() }
+        Self { code: None, message: message.into(), causes: Vec::new(), is_outage: false }
     }
 
     pub(super) fn from_error(error: impl Error) -> Self {
-        Self::unanswered(with_sources(&error))
+        Self { is_outage: true, ..Self::unanswered(with_sources(&error)) }
     }
 
     /// The body is a Status object, or plain text as in a 429.
@@ -40,6 +42,7 @@ impl ApiError {
         let causes = status.details.into_iter().flat_map(|details| details.causes);
         Self {
             code: Some(status.code),
+            is_outage: matches!(status.code, 502 | 503),
             message,
             causes: causes.map(|cause| cause.reason).collect(),
         }

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use http_body_util::BodyExt;
 use hyper::body::Bytes;
-use kube::api::ListParams;
+use kube::api::{ListParams, VersionMatch};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::mpsc;
@@ -21,10 +21,12 @@ use super::{ApiError, Cluster, Collection};
 const LATEST_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy)]
-pub enum Freshness {
+pub enum Freshness<'a> {
     /// From the server's cache, as the kubelet lists.
     Any,
-    /// A consistent read.
+    /// From the cache too, once that has reached this version.
+    NotOlderThan(&'a str),
+    /// A consistent read, for which the server may read every object of the cluster from etcd.
     Latest,
 }
 
@@ -41,11 +43,14 @@ impl Cluster {
     pub async fn list<T: DeserializeOwned + Send + 'static>(
         &self,
         collection: Collection,
-        freshness: Freshness,
+        freshness: Freshness<'_>,
     ) -> Result<(Vec<T>, String), ApiError> {
         let params = ListParams::default().fields(&collection.selector(self));
         let (params, patience) = match freshness {
             Freshness::Any => (params.match_any(), TIMEOUT),
+            Freshness::NotOlderThan(version) => {
+                (params.at(version).matching(VersionMatch::NotOlderThan), TIMEOUT)
+            }
             Freshness::Latest => (params, LATEST_TIMEOUT),
         };
         let list = self.read_list(collection.request().list(&params), patience).await;

@@ -19,10 +19,10 @@ mod node;
 pub mod pod;
 mod pods;
 mod receipt;
-mod transport;
+pub mod transport;
 mod watch;
 
-pub use backoff::Backoff;
+pub use backoff::{Backoff, Retries};
 pub use client::Cluster;
 pub use credentials::{ConnectError, choose_tls_provider, load_config};
 pub use csi_node::CsiNode;

@@ -4,21 +4,25 @@
 //! silence, and without a pause, when a watch is cut or stalls, and never says that one is back.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use http_body_util::BodyExt;
-use kube::api::WatchParams;
+use kube::core::request::Error as RequestError;
 use kube::core::{Request, Status};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::client::{MAX_BODY_BYTES, TIMEOUT};
-use super::{ApiError, Backoff, Cluster, Freshness};
+use super::{ApiError, Cluster, Freshness, Retries};
 
-/// The server ends each watch after this long, which is how a dead connection is noticed.
-const WATCH_SECONDS: u32 = 60;
-/// A live connection delivers that end within moments.
-const STALLED_AFTER: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 5);
+/// The server ends each watch after a random time in this range, so a fleet does not renew in step.
+const WATCH_SECONDS: Range<u32> = 420..600;
+/// The server sends a bookmark each minute, unless nothing of that resource has changed anywhere
+/// since the watch began. A watch that is silent for this long is replaced.
+const SILENT_SECONDS: Range<u64> = 110..125;
+/// After this many watches in a row with nothing at all, a list shows whether that was the truth.
+const MOST_QUIET_WATCHES: u32 = 5;
 /// Only a watch that lasted this long resets the backoff: a list that works proves too little.
 const HEALTHY_AFTER: Duration = Duration::from_secs(10);
 
@@ -123,46 +127,61 @@ impl Cluster {
         mut report: impl FnMut(Change<T>),
     ) {
         let Collection { resource, .. } = collection;
-        let warn = |text: String| self.set_state(collection, WatchState::Broken(text));
-        let mut backoff = Backoff::for_failures();
-        // Empty when a list is needed.
-        let mut version = String::new();
-        let mut freshness = Freshness::Any;
+        let (mut retries, mut version) = (Retries::default(), String::new());
         loop {
-            if version.is_empty() {
-                match self.list(collection, freshness).await {
-                    Ok((all, listed_at)) => {
-                        version = listed_at;
-                        // From now on an object's absence means its removal.
-                        freshness = Freshness::Latest;
-                        report(Change::Listed(all));
+            // Whatever broke the last watch may have been a restore of etcd. A watch from a version
+            // that the server has not reached would be accepted, and stay silent.
+            let error = match self.list_again(collection, &version).await {
+                Ok((all, listed_at)) => {
+                    version = listed_at;
+                    report(Change::Listed(all));
+                    let started = Instant::now();
+                    let outcome = self.follow(collection, &mut version, &mut report).await;
+                    if started.elapsed() >= HEALTHY_AFTER {
+                        retries = Retries::default();
                     }
-                    Err(error) => {
-                        warn(format!("cannot list {resource}: {error}"));
-                        backoff.wait().await;
-                        continue;
+                    match outcome {
+                        // 410 says that the server has forgotten that version, which is routine.
+                        Err(error) if error.code != Some(410) => {
+                            self.count(&format!("watch_{resource}"), &error);
+                            self.break_watch(
+                                collection,
+                                format!("cannot watch {resource}: {error}"),
+                            );
+                            error
+                        }
+                        _ => ApiError::unanswered("the watch ended"),
                     }
                 }
-            }
-            let started = Instant::now();
-            let outcome = self.follow(collection, &mut version, &mut report).await;
-            let lasted = started.elapsed() >= HEALTHY_AFTER;
-            match &outcome {
-                Ok(()) => {}
-                // The server has forgotten that version, which is routine.
-                Err(error) if error.code == Some(410) => version.clear(),
                 Err(error) => {
-                    self.count(&format!("watch_{resource}"), error);
-                    warn(format!("cannot watch {resource}: {error}"));
+                    self.break_watch(collection, format!("cannot list {resource}: {error}"));
+                    error
                 }
-            }
-            if lasted {
-                backoff.reset();
-            }
-            if !lasted || outcome.is_err() {
-                backoff.wait().await;
-            }
+            };
+            tokio::time::sleep(retries.delay_after(&error)).await;
         }
+    }
+
+    /// Never older than `version`, since an object's absence means its removal.
+    async fn list_again<T: DeserializeOwned + Send + 'static>(
+        &self,
+        collection: Collection,
+        version: &str,
+    ) -> Result<(Vec<T>, String), ApiError> {
+        let freshness =
+            if version.is_empty() { Freshness::Any } else { Freshness::NotOlderThan(version) };
+        match self.list(collection, freshness).await {
+            Err(error) if error.causes.iter().any(|cause| cause == "ResourceVersionTooLarge") => {
+                let resource = collection.resource;
+                tracing::warn!(resource, version, "the server is behind what it once showed");
+                self.list(collection, Freshness::Latest).await
+            }
+            listed => listed,
+        }
+    }
+
+    fn break_watch(&self, collection: Collection, cause: String) {
+        self.set_state(collection, WatchState::Broken(cause));
     }
 
     /// The warning is for people. Code goes by the state.
@@ -177,38 +196,75 @@ impl Cluster {
         });
     }
 
-    /// One watch request, to its end. Leaves in `version` where to go on from.
+    /// Renews the watch for as long as each one ends as it should.
     async fn follow<T: DeserializeOwned>(
         &self,
         collection: Collection,
         version: &mut String,
         report: &mut impl FnMut(Change<T>),
     ) -> Result<(), ApiError> {
-        let params =
-            WatchParams::default().fields(&collection.selector(self)).timeout(WATCH_SECONDS);
-        let mut body =
-            self.open(collection.request().watch(&params, version), TIMEOUT).await?.into_body();
+        let mut quiet_watches = 0;
+        while quiet_watches < MOST_QUIET_WATCHES {
+            match self.watch_once(collection, version, report).await? {
+                End::OnTime => quiet_watches = 0,
+                End::Quiet => quiet_watches += 1,
+                End::Early => break,
+            }
+        }
+        Ok(())
+    }
+
+    /// One watch request, to its end. Leaves in `version` where to go on from.
+    async fn watch_once<T: DeserializeOwned>(
+        &self,
+        collection: Collection,
+        version: &mut String,
+        report: &mut impl FnMut(Change<T>),
+    ) -> Result<End, ApiError> {
+        let (seconds, started) = (fastrand::u32(WATCH_SECONDS), Instant::now());
+        // kube's own builder refuses a watch of five minutes or more.
+        let path = format!(
+            "{}/{}?watch=true&allowWatchBookmarks=true&timeoutSeconds={seconds}&fieldSelector={}&resourceVersion={version}",
+            collection.api,
+            collection.resource,
+            collection.selector(self).replace('=', "%3D"),
+        );
+        let request = http::Request::get(path).body(Vec::new()).map_err(RequestError::BuildRequest);
+        let mut body = self.open(request, TIMEOUT).await?.into_body();
         self.set_state(collection, WatchState::Live);
-        let deadline = tokio::time::Instant::now() + STALLED_AFTER;
-        let stalled = |_| ApiError::unanswered("the watch stalled");
-        let mut line = Vec::new();
-        while let Some(frame) =
-            tokio::time::timeout_at(deadline, body.frame()).await.map_err(stalled)?
-        {
+
+        let silence = Duration::from_secs(fastrand::u64(SILENT_SECONDS));
+        let (mut line, mut has_spoken) = (Vec::new(), false);
+        loop {
+            let frame = match tokio::time::timeout(silence, body.frame()).await {
+                Ok(Some(frame)) => frame,
+                Ok(None) if started.elapsed().as_secs() + 1 < seconds.into() => {
+                    return Ok(End::Early);
+                }
+                Ok(None) => return Ok(End::OnTime),
+                Err(_) if has_spoken => return Err(ApiError::unanswered("the watch stalled")),
+                Err(_) => return Ok(End::Quiet),
+            };
             let data = frame.map_err(ApiError::from_error)?.into_data().unwrap_or_default();
             for piece in data.split_inclusive(|byte| *byte == b'\n') {
                 line.extend_from_slice(piece);
                 if piece.ends_with(b"\n") || line.len() > MAX_BODY_BYTES {
-                    // Cleared first: after a line that cannot be used, only a list can catch up.
-                    version.clear();
                     *version = deliver(&std::mem::take(&mut line), report)?;
+                    has_spoken = true;
                     // Lets readers see each state, not only the last of a burst.
                     tokio::task::yield_now().await;
                 }
             }
         }
-        Ok(())
     }
+}
+
+enum End {
+    OnTime,
+    /// The server closed it before its time, as it does when it shuts down.
+    Early,
+    /// It never brought anything.
+    Quiet,
 }
 
 /// Reports one line of a watch, and returns its resourceVersion.
@@ -217,6 +273,10 @@ fn deliver<T: DeserializeOwned>(
     report: &mut impl FnMut(Change<T>),
 ) -> Result<String, ApiError> {
     let head = parse::<Versioned>(line)?;
+    // An empty version would let the next list go back in time.
+    if head.r#type != "ERROR" && head.object.metadata.resource_version.is_empty() {
+        return Err(ApiError::unanswered("a watch event has no resourceVersion"));
+    }
     let change = match head.r#type.as_str() {
         "ADDED" | "MODIFIED" => Change::Applied,
         "DELETED" => Change::Deleted,

@@ -12,6 +12,7 @@ use rustls_pki_types::{CertificateDer, ServerName};
 use super::config::Config;
 use super::process::Kubelet;
 use super::{Error, document, files};
+use crate::cluster::transport;
 use crate::host::Root;
 
 /// What the host says about the kubelet's serving certificate.
@@ -120,7 +121,7 @@ async fn connect(
     let mut failure = String::new();
     for name in names {
         config.tls_server_name = name.map(String::from);
-        let client = Client::try_from(config.clone()).map_err(|error| root_cause(&error))?;
+        let client = transport::client(&config).map_err(|error| error.to_string())?;
         match get(&client).await {
             Ok(response) => return Ok((client, response)),
             Err(error) => failure = root_cause(&error),

@@ -18,6 +18,9 @@ use crate::host::Root;
 /// For the host's files, and again for the kubelet's answer.
 const DEADLINE: Duration = Duration::from_secs(5);
 
+/// The most reloads between two tries of a `/configz` that fails.
+const LONGEST_PAUSE: u64 = 32;
+
 pub struct Loader {
     flags: Flags,
     root: Root,
@@ -33,6 +36,8 @@ pub struct Loader {
     configz: Configz,
     /// Why `/configz` last failed, so that each cause is logged once.
     configz_failure: Option<Error>,
+    /// The reloads since `/configz` answered, or this kubelet started.
+    failing_reloads: u64,
     /// A survey that outlived its deadline. Awaiting it again keeps hung threads from piling up.
     survey: Option<JoinHandle<(Survey, Identity)>>,
 }
@@ -58,6 +63,7 @@ impl Loader {
             node_args: None,
             configz: Configz::default(),
             configz_failure: None,
+            failing_reloads: 0,
             survey: None,
         };
         loader.note_kubelet(&survey);
@@ -87,14 +93,19 @@ impl Loader {
         let cluster_ca = cluster.and_then(|(config, ..)| config.root_cert_file.clone());
         let (survey, identity) = self.survey_off_thread(cluster_ca).await?;
         self.note_kubelet(&survey);
-        if let Some(url) = self.kubelet_url(cluster.and_then(|(.., address)| address)) {
+        // A kubelet never rereads its files, so what it said stands for as long as it runs.
+        let is_the_same_kubelet = self.kubelet_pid.is_some() && self.kubelet_pid == self.good_pid;
+        if is_the_same_kubelet && self.good.source == Source::Configz {
+            return Ok(self.good.clone());
+        }
+        if let Some(url) = self.kubelet_url(cluster.and_then(|(.., address)| address))
+            && self.is_time_to_ask()
+        {
             let credentials = cluster.map(|(config, node_name, _)| (config, node_name));
-            let failure = match timeout(DEADLINE, self.configz.fetch(&url, credentials, identity))
-                .await
-                .unwrap_or_else(|_| Err(too_slow(configz::place(&url))))
-            {
+            let answer = timeout(DEADLINE, self.configz.fetch(&url, credentials, identity)).await;
+            let failure = match answer.unwrap_or_else(|_| Err(too_slow(configz::place(&url)))) {
                 Ok(config) => {
-                    self.configz_failure = None;
+                    (self.configz_failure, self.failing_reloads) = (None, 0);
                     return resolve(config, Source::Configz, &self.flags);
                 }
                 Err(failure) => failure,
@@ -102,13 +113,6 @@ impl Loader {
             if self.configz_failure.replace(failure.clone()).as_ref() != Some(&failure) {
                 tracing::info!(cause = %failure, "cannot ask the kubelet for its settings");
             }
-        }
-        // A kubelet never rereads its files, so what it said stands for as long as it runs.
-        if let Some(failure) = &self.configz_failure
-            && self.good.source == Source::Configz
-            && self.kubelet_pid.is_some_and(|pid| self.good_pid == Some(pid))
-        {
-            return Err(failure.clone());
         }
         let (config, source) = survey.config?;
         resolve(config, source, &self.flags)
@@ -133,6 +137,12 @@ impl Loader {
         outcome.map_err(|error| Error::new(PLACE, error))
     }
 
+    /// The kubelet asks the API server about each caller, so one that refuses is asked less and less.
+    fn is_time_to_ask(&mut self) -> bool {
+        self.failing_reloads += 1;
+        self.failing_reloads.is_power_of_two() || self.failing_reloads.is_multiple_of(LONGEST_PAUSE)
+    }
+
     fn kubelet_url(&self, address: Option<SocketAddr>) -> Option<Uri> {
         match &self.flags.kubelet_url {
             Some(url) => Some(url.clone()),
@@ -142,7 +152,10 @@ impl Loader {
     }
 
     fn note_kubelet(&mut self, survey: &Survey) {
-        self.kubelet_pid = survey.kubelet.as_ref().map(|kubelet| kubelet.pid);
+        let pid = survey.kubelet.as_ref().map(|kubelet| kubelet.pid);
+        if std::mem::replace(&mut self.kubelet_pid, pid) != pid {
+            self.failing_reloads = 0;
+        }
         if let Some(kubelet) = &survey.kubelet {
             self.kubelet_root_dir = kubelet.path("--root-dir");
         }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::flags::Flags;
 use super::patch::Write;
 use super::reporter::Reporter;
-use crate::cluster::{ApiError, Backoff, Cluster, Node};
+use crate::cluster::{ApiError, Backoff, Cluster, Node, Retries};
 
 /// Versions older than an own read are ignored for this long, which outlasts a stalled watch.
 /// Not for ever: restoring etcd from a backup turns versions back.
@@ -24,7 +24,7 @@ pub struct Writer {
     /// A refusal that was a lost race if the Node has moved on from this version.
     doubtful: Option<(String, ApiError)>,
     races: Backoff,
-    failures: Backoff,
+    failures: Retries,
     retry_at: Option<Instant>,
     paced_until: Option<Instant>,
 }
@@ -38,7 +38,7 @@ impl Writer {
             must_read: false,
             doubtful: None,
             races: Backoff::for_races(),
-            failures: Backoff::for_failures(),
+            failures: Retries::default(),
             retry_at: None,
             paced_until: None,
         }
@@ -71,7 +71,7 @@ impl Writer {
         }
         if self.retry_at.take().is_some() {
             self.races.reset();
-            self.failures.reset();
+            self.failures = Retries::default();
         }
         reporter.not_failing();
     }
@@ -85,7 +85,7 @@ impl Writer {
         };
         if let Err(error) = outcome {
             self.must_read = true;
-            self.retry_at = Some(Instant::now() + self.failures.next_delay());
+            self.retry_at = Some(Instant::now() + self.failures.delay_after(&error));
             reporter.failed(write, &node, &error);
         }
     }

@@ -5,10 +5,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::{Value, json};
+use xtask::agent::Agent;
 use xtask::proxy::{Fault, Request};
 use xtask::{holds_for, wait_for};
 
-use crate::scene::{FIRST, LAST, OWN, SOON, Scene, first};
+use crate::scene::{BINARY, FIRST, LAST, OWN, SOON, Scene, first};
 
 const ERROR: Fault = Fault::Refuse { status: 500, retry_after: None };
 const MINUTE: Duration = Duration::from_secs(60);
@@ -24,30 +26,43 @@ fn failing_for_a_minute(chosen: fn(&Request) -> bool) -> impl Fn(&Request) -> Re
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
-fn a_cut_watch_goes_on_from_where_it_was() -> Result<()> {
+fn after_a_cut_watch_it_lists_from_the_cache_and_needs_no_new_thread() -> Result<()> {
     let scene = Scene::with_taints("watch-cut", &[FIRST, LAST])?;
     let agent = scene.start("")?;
+    agent.await_watches(1)?;
+    let threads = agent.threads()?;
+    // By default tokio lets an idle thread go after 10 s.
+    std::thread::sleep(Duration::from_secs(12));
     for _ in 0..3 {
         agent.await_watches(1)?;
         agent.proxy.cut_watches();
         scene.set_taints(&[FIRST, OWN, LAST])?;
         scene.await_taints(&[FIRST, LAST], SOON)?;
     }
-    assert_eq!(agent.proxy.sent("list nodes").len(), 1);
+    let lists = agent.proxy.sent("list nodes");
+    assert_eq!(
+        lists.iter().filter(|it| it.target.contains("NotOlderThan")).count(),
+        4,
+        "{lists:?}"
+    );
+    assert!(lists[1..].iter().all(|it| !it.target.contains("resourceVersion=0")), "{lists:?}");
+    assert_eq!(agent.threads()?, threads);
     assert_eq!(agent.metric(r#"api_errors_total{operation="watch_nodes",code="none"}"#)?, 3.0);
-    assert_eq!(agent.get("/readyz")?.body, "ready\n");
-    Ok(())
+    wait_for("the warning to go", SOON, || Ok(agent.get("/readyz")?.body == "ready\n"))
 }
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn a_stalled_watch_is_replaced() -> Result<()> {
     let scene = Scene::with_taints("watch-stall", &[FIRST, LAST])?;
-    let agent = scene.start("")?;
+    let agent = scene
+        .start("--wait-for condition=Heard=False --taint-timeout 1s --on-taint-timeout remove")?;
     agent.await_watches(1)?;
+    scene.set_condition("Heard", "True")?;
+    agent.await_page("/status", "the condition is True")?;
     agent.proxy.stall_watches();
     scene.set_taints(&[FIRST, OWN, LAST])?;
-    scene.await_taints(&[FIRST, LAST], 65 + SOON)?;
+    scene.await_taints(&[FIRST, LAST], 125 + SOON)?;
     assert!(agent.log().contains("the watch stalled"));
     Ok(())
 }
@@ -103,8 +118,8 @@ fn an_event_whose_answer_is_lost_is_written_once() -> Result<()> {
 fn a_patch_that_hangs_is_given_up_and_sent_again() -> Result<()> {
     let scene = Scene::new("hang")?;
     let agent = scene.start_with("", first(1, "patch nodes", |_| Ok(Fault::Hang)))?;
-    scene.await_taints(&[FIRST, LAST], 10 + SOON)?;
-    assert!(agent.log().contains("no answer in 10 s"));
+    scene.await_taints(&[FIRST, LAST], 40 + SOON)?;
+    assert!(agent.log().contains("no answer in 40 s"));
     Ok(())
 }
 
@@ -183,4 +198,63 @@ fn a_gate_behind_a_broken_watch_restores_nothing() -> Result<()> {
     agent.proxy.cut_watches();
     scene.set_condition("Fit", "True")?;
     holds_for("nothing is restored", 10, || Ok(agent.proxy.sent("patch nodes").len() == 1))
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn a_server_that_has_gone_back_in_time_is_noticed_and_followed() -> Result<()> {
+    let scene = Scene::with_taints("restored", &[FIRST, LAST])?;
+    // To the real server, the agent's version now looks like one from the future.
+    let agent = scene.start_with("", |request| {
+        let is_first_list = request.target.contains("resourceVersion=0&");
+        Ok(match request.target.split_once("resourceVersion=") {
+            Some((head, rest)) if request.kind == "list nodes" && !is_first_list => {
+                Fault::Retarget(format!("{head}resourceVersion=99999{rest}"))
+            }
+            _ => Fault::None,
+        })
+    })?;
+    agent.await_watches(1)?;
+    agent.proxy.cut_watches();
+    scene.set_taints(&[FIRST, OWN, LAST])?;
+    scene.await_taints(&[FIRST, LAST], SOON)?;
+    assert!(agent.log().contains("the server is behind"));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn two_dead_webhooks_that_fail_open_only_delay_the_removal() -> Result<()> {
+    let scene = Scene::new("dead-webhooks")?;
+    let silent = std::net::TcpListener::bind("127.0.0.1:0")?;
+    let url = format!("https://{}/", silent.local_addr()?);
+    let webhook = |name| {
+        json!({
+            "name": name, "clientConfig": {"url": url}, "failurePolicy": "Ignore",
+            "sideEffects": "None", "admissionReviewVersions": ["v1"],
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["nodes"]}],
+            "matchConditions": [{"name": "own", "expression": format!("request.name == '{}'", scene.name)}],
+        })
+    };
+    let webhooks = [webhook("a.example.com"), webhook("b.example.com")];
+    let path = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations";
+    scene.api.create(path, &json!({"metadata": {"name": scene.name}, "webhooks": webhooks}))?;
+    std::thread::sleep(Duration::from_secs(3));
+
+    let (started, _agent) = (std::time::Instant::now(), scene.start_directly("")?);
+    scene.await_taints(&[FIRST, LAST], 40 + SOON)?;
+    assert!(started.elapsed() > Duration::from_secs(15), "the webhooks were not called");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn a_token_file_may_end_in_a_newline() -> Result<()> {
+    let scene = Scene::new("token-file")?;
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, format!("{}\r\n", scene.token))?;
+    let mut kubeconfig: Value = serde_json::from_str(&scene.lab.kubeconfig_text("")?)?;
+    kubeconfig["users"][0]["user"] = json!({"tokenFile": file.path()});
+    let _agent = Agent::start(BINARY.as_ref(), &kubeconfig.to_string(), &scene.name, "")?;
+    scene.await_taints(&[FIRST, LAST], SOON)
 }

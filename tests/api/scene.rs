@@ -27,7 +27,7 @@ pub struct Scene {
     /// Of the Node, the namespace and the ClusterRole.
     pub name: String,
     pub lab: Lab,
-    token: String,
+    pub token: String,
 }
 
 /// An agent behind its own proxy. A test that fails shows its log.

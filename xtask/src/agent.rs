@@ -1,5 +1,7 @@
 //! The agent's binary as a child process, which runs the taint job alone unless a flag says otherwise.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
@@ -70,6 +72,12 @@ impl Agent {
         let (page, prefix) = (self.get("/metrics")?.text()?, format!("gracecap_{series} "));
         let value = page.lines().find_map(|line| line.strip_prefix(&prefix));
         Ok(value.with_context(|| format!("no {series} in\n{page}"))?.parse()?)
+    }
+
+    /// The ids of its threads.
+    pub fn threads(&self) -> Result<BTreeSet<OsString>> {
+        let tasks = fs::read_dir(format!("/proc/{}/task", self.child.id()))?;
+        tasks.map(|task| Ok(task?.file_name())).collect()
     }
 
     /// Sends SIGTERM and waits for the exit.

@@ -99,7 +99,6 @@ fn serve(stream: impl Read + Write, state: &Mutex<State>) -> Option<()> {
 #[tokio::test]
 async fn a_certificate_from_the_cluster_is_trusted_and_the_connection_is_kept() {
     let (host, cluster) = (Host::new(), authority("cluster"));
-    host.start_kubelet("--eviction-hard=pid.available<1");
     let server = Server::start(Some(("127.0.0.1", &cluster)));
     let mut loader = host.loader("").unwrap();
     let settings = server.reload(&mut loader, &cluster).await;
@@ -164,15 +163,10 @@ async fn an_answer_stands_until_the_kubelet_restarts_and_then_the_command_line_s
     let mut loader = host.loader("").unwrap();
     server.reload(&mut loader, &cluster).await;
 
-    let oversized = ANSWER.to_owned() + &" ".repeat(1 << 20);
-    for (status, body, cause) in
-        [(200, "{", "JSON"), (200, &oversized, "limit"), (403, "", "nodes/configz")]
-    {
-        server.answer(status, body);
-        let settings = server.reload(&mut loader, &cluster).await;
-        assert_eq!((&*summary(&settings), settings.stale), ("memory.available<7", true));
-        assert_names(&settings.warnings[0], &["/configz", cause]);
-    }
+    server.answer(403, "");
+    let settings = server.reload(&mut loader, &cluster).await;
+    assert_eq!((&*summary(&settings), settings.stale), ("memory.available<7", false));
+    assert_eq!(server.requests().len(), 1);
 
     host.stop_kubelet();
     host.start(KUBELET_PID + 1, ["kubelet", "--eviction-hard=pid.available<2"]);
@@ -190,4 +184,28 @@ async fn a_kubelet_that_never_answers_does_not_hold_up_the_files() {
     let settings = loader.reload(None).await;
     assert_eq!(summary(settings), "pid.available<1");
     assert_names(&settings.warnings[0], &["/configz: no answer"]);
+}
+
+#[tokio::test]
+async fn a_bad_answer_is_named_and_asked_for_less_and_less_often() {
+    let oversized = ANSWER.to_owned() + &" ".repeat(1 << 20);
+    for (status, body, cause) in
+        [(200, "{", "JSON"), (200, &oversized, "limit"), (403, "", "nodes/configz")]
+    {
+        let (host, cluster) = (Host::new(), authority("cluster"));
+        let server = Server::start(Some(("127.0.0.1", &cluster)));
+        server.answer(status, body);
+        let mut loader = host.loader("").unwrap();
+        for _ in 0..100 {
+            assert_names(
+                &server.reload(&mut loader, &cluster).await.warnings[1],
+                &["/configz", cause],
+            );
+        }
+        assert_eq!(server.requests().len(), 8);
+
+        server.answer(200, ANSWER);
+        host.start_kubelet("--v=2");
+        assert_eq!(server.reload(&mut loader, &cluster).await.source, Source::Configz);
+    }
 }
