@@ -42,7 +42,7 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     let events = Events::new(&cluster);
     let node = cluster.watch_node();
     let NodeArgs { capping: flags, exclusions, .. } = args.node;
-    let dry_run = flags.dry_run;
+    let (dry_run, boot) = (flags.dry_run, startup_taint::Boot::read(&flags.host_root));
     let capping = loader
         .map(|it| {
             capping::CappingJob::start(
@@ -70,7 +70,7 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     if args.backstop.taint_eviction_backstop {
         tokio::spawn(backstop.run());
     }
-    let sources = startup_taint::Sources { node, pods };
+    let sources = startup_taint::Sources { node, pods, boot };
     let taint = startup_taint::start(args.taint, &cluster, &events, &metrics, sources);
     health.started();
 

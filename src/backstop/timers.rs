@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use k8s_openapi::api::core::v1::Toleration;
 
-use crate::cluster::{Node, Taint};
+use crate::cluster::{Node, Taint, tolerates};
 
 const NO_EXECUTE: &str = "NoExecute";
 /// The controller's head start.
@@ -77,22 +77,6 @@ fn tolerance(taints: &[Taint], tolerations: &[Toleration]) -> Tolerance {
         }
         _ => Tolerance::Stay,
     }
-}
-
-fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
-    let Toleration { key, effect, operator, value, .. } = toleration;
-    let [key, effect, operator, value] =
-        [key, effect, operator, value].map(|field| field.as_deref().unwrap_or_default());
-    let numbers = || taint.value.parse::<i64>().ok().zip(value.parse::<i64>().ok());
-    (key.is_empty() || key == taint.key)
-        && (effect.is_empty() || effect == taint.effect)
-        && match operator {
-            "" | "Equal" => value == taint.value,
-            "Gt" => numbers().is_some_and(|(actual, bound)| actual > bound),
-            "Lt" => numbers().is_some_and(|(actual, bound)| actual < bound),
-            // `Exists`, or an operator newer than the agent, which must not cost a pod.
-            _ => true,
-        }
 }
 
 #[cfg(test)]

@@ -23,6 +23,11 @@ impl Backoff {
         Self::new(Duration::from_millis(250), Duration::from_secs(8))
     }
 
+    /// For a question whose answer seldom changes: 1–2 s at first, and half to all of `longest` at last.
+    pub fn for_polling(longest: Duration) -> Self {
+        Self::new(Duration::from_secs(1), longest)
+    }
+
     /// For a write that another writer beat: 10–20 ms at first, 0.5–1 s at last.
     pub fn for_races() -> Self {
         Self::new(Duration::from_millis(10), Duration::from_secs(1))

@@ -104,6 +104,11 @@ impl Cluster {
         self.learnt().clock
     }
 
+    /// Up to a second early.
+    pub fn time(&self) -> Option<jiff::Timestamp> {
+        self.clock()?.earliest_time_at(Instant::now())
+    }
+
     /// One request and its JSON answer. `operation` labels a failure's count, as in `delete_pods`.
     pub async fn call<T: DeserializeOwned>(
         &self,

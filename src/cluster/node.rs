@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::net::{IpAddr, SocketAddr};
 
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Toleration;
 use kube::api::{GetParams, Patch, PatchParams};
 use serde::Deserialize;
 use tokio::sync::watch;
@@ -16,13 +18,17 @@ const MISSING: &str = "node";
 #[serde(from = "Wire")]
 pub struct Node {
     pub uid: String,
+    pub name: String,
     pub resource_version: String,
+    pub created_at: Option<Timestamp>,
+    pub labels: BTreeMap<String, String>,
     /// In the server's order, which a patch's indexes rely on.
     pub taints: Vec<Taint>,
     /// Each condition's status, by type.
     pub conditions: BTreeMap<String, String>,
     pub kubelet_address: Option<SocketAddr>,
     pub kubelet_version: String,
+    pub boot_id: String,
     /// The arguments that k3s runs with, as a JSON list.
     pub k3s_args: Option<String>,
 }
@@ -39,6 +45,22 @@ pub struct Taint {
 impl Node {
     pub const COLLECTION: Collection =
         Collection { api: "/api/v1", resource: "nodes", node_field: "metadata.name" };
+}
+
+pub fn tolerates(toleration: &Toleration, taint: &Taint) -> bool {
+    let Toleration { key, effect, operator, value, .. } = toleration;
+    let [key, effect, operator, value] =
+        [key, effect, operator, value].map(|field| field.as_deref().unwrap_or_default());
+    let numbers = || taint.value.parse::<i64>().ok().zip(value.parse::<i64>().ok());
+    (key.is_empty() || key == taint.key)
+        && (effect.is_empty() || effect == taint.effect)
+        && match operator {
+            "" | "Equal" => value == taint.value,
+            "Gt" => numbers().is_some_and(|(actual, bound)| actual > bound),
+            "Lt" => numbers().is_some_and(|(actual, bound)| actual < bound),
+            // `Exists`, or an operator newer than the agent, which must not cost a pod.
+            _ => true,
+        }
 }
 
 impl fmt::Display for Taint {
@@ -98,6 +120,11 @@ struct Metadata {
     uid: String,
     resource_version: String,
     #[serde(default)]
+    name: String,
+    creation_timestamp: Option<Timestamp>,
+    #[serde(default)]
+    labels: BTreeMap<String, String>,
+    #[serde(default)]
     annotations: Annotations,
 }
 
@@ -126,6 +153,8 @@ struct Status {
 #[serde(default, rename_all = "camelCase")]
 struct NodeInfo {
     kubelet_version: String,
+    #[serde(rename = "bootID")]
+    boot_id: String,
 }
 
 /// A condition or an address.
@@ -151,6 +180,10 @@ impl From<Wire> for Node {
         let ip: Option<IpAddr> = internal.find_map(|address| address.value.parse().ok());
         Self {
             uid: metadata.uid,
+            name: metadata.name,
+            created_at: metadata.creation_timestamp,
+            labels: metadata.labels,
+            boot_id: status.node_info.boot_id,
             resource_version: metadata.resource_version,
             taints: spec.taints,
             conditions: status.conditions.into_iter().map(|c| (c.r#type, c.value)).collect(),

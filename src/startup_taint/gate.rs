@@ -3,6 +3,10 @@
 use std::fmt;
 use std::str::FromStr;
 
+use jiff::Timestamp;
+
+use super::daemon_set::{self, Answer};
+use super::flags::Flags;
 use crate::cluster::{CsiNode, Node, Pods, Seen};
 use crate::syntax::{is_dns_label, is_dns_subdomain, is_qualified_name};
 
@@ -23,11 +27,17 @@ pub enum GateState {
     Unknown(String),
 }
 
-/// What the gates are judged by.
+/// What a gate is judged by.
 pub struct Facts<'a> {
+    pub flags: &'a Flags,
     pub node: &'a Node,
     pub csi_node: &'a Seen<CsiNode>,
     pub pods: Option<&'a Pods>,
+    /// The gate's own, if it has one.
+    pub daemon_set: &'a Answer,
+    /// This process has seen the gate open on this Node.
+    pub was_open: bool,
+    pub server_time: Option<Timestamp>,
 }
 
 impl Gate {
@@ -50,10 +60,7 @@ impl Gate {
                     }
                 }
             },
-            Self::DaemonSet { namespace, name } => match facts.pods {
-                None => GateState::Unknown("the pods have not been listed".into()),
-                Some(pods) => daemon_set_state(namespace, name, pods),
-            },
+            Self::DaemonSet { namespace, name } => daemon_set::state(namespace, name, facts),
             Self::Condition { kind, status } => match facts.node.conditions.get(kind) {
                 Some(actual) if actual == status => GateState::Open,
                 Some(actual) => GateState::Shut(format!("the condition is {actual}")),
@@ -64,21 +71,6 @@ impl Gate {
                 None => GateState::Open,
             },
         }
-    }
-}
-
-/// A surge update has two pods on the node, and either will do.
-fn daemon_set_state(namespace: &str, name: &str, pods: &Pods) -> GateState {
-    let own = pods
-        .values()
-        .filter(|pod| pod.namespace == namespace && pod.daemonset.as_deref() == Some(name));
-    match own.max_by_key(|pod| (pod.deletion.is_none(), pod.ready)) {
-        None => GateState::Shut("it has no pod on this node".into()),
-        Some(pod) if pod.deletion.is_some() => {
-            GateState::Shut(format!("its pod {} is terminating", pod.name))
-        }
-        Some(pod) if !pod.ready => GateState::Shut(format!("its pod {} is not Ready", pod.name)),
-        Some(_) => GateState::Open,
     }
 }
 

@@ -4,13 +4,14 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::Sources;
+use super::daemon_set::{self, Answers};
 use super::flags::Flags;
 use super::gate::{Facts, Gate, GateState};
 use super::planner::{Plan, Planner};
 use super::reporter::Reporter;
 use super::status::Status;
 use super::writer::Writer;
+use super::{Boot, Sources};
 use crate::cluster::{Cluster, CsiNode, Events, Node, Pod, Pods, Seen, WatchState, Watches};
 use crate::observe::{HealthReport, Metrics};
 
@@ -28,6 +29,10 @@ pub struct TaintJob {
     csi_node: watch::Receiver<Seen<CsiNode>>,
     pods: watch::Receiver<Option<Pods>>,
     status: watch::Sender<Status>,
+    cluster: Cluster,
+    boot: Option<Boot>,
+    daemon_sets: watch::Receiver<Answers>,
+    open_gates: watch::Sender<Vec<bool>>,
 }
 
 impl TaintJob {
@@ -36,10 +41,15 @@ impl TaintJob {
         cluster: &Cluster,
         events: &Events,
         metrics: &Metrics,
-        Sources { node, pods }: Sources,
+        Sources { node, pods, boot }: Sources,
     ) -> watch::Receiver<Status> {
         let (status, receiver) = watch::channel(Status::without_node(&flags));
+        let open_gates = watch::Sender::default();
         let job = Self {
+            cluster: cluster.clone(),
+            boot,
+            daemon_sets: daemon_set::follow(cluster, &flags, &open_gates),
+            open_gates,
             planner: Planner::default(),
             writer: Writer::new(cluster.clone()),
             reporter: Reporter::new(cluster.health(), events, metrics),
@@ -84,6 +94,7 @@ impl TaintJob {
                 Ok(()) = self.node.changed() => self.node.mark_changed(),
                 Ok(()) = self.csi_node.changed() => {}
                 Ok(()) = self.pods.changed(), if self.flags.needs_pods() => {}
+                Ok(()) = self.daemon_sets.changed() => {}
                 Ok(()) = self.health.changed() => {}
                 Ok(()) = self.watches.changed() => {}
                 () = tokio::time::sleep_until(wake.unwrap_or(now).into()), if wake.is_some() => {}
@@ -101,9 +112,32 @@ impl TaintJob {
             Some(node) => {
                 let (csi_node, pods) =
                     (self.csi_node.borrow_and_update(), self.pods.borrow_and_update());
-                let facts = Facts { node, csi_node: &csi_node, pods: pods.as_ref() };
-                let gates: Vec<_> =
-                    flags.gates.iter().map(|g| judge(g, &facts, &watches)).collect();
+                let (daemon_sets, server_time) =
+                    (self.daemon_sets.borrow_and_update(), self.cluster.time());
+                let each = flags.gates.iter().zip(&*daemon_sets).enumerate().map(
+                    |(index, (gate, daemon_set))| {
+                        let (csi_node, pods) = (&*csi_node, pods.as_ref());
+                        let was_open = self.planner.has_been_open(node, index);
+                        judge(
+                            gate,
+                            &Facts {
+                                flags,
+                                node,
+                                csi_node,
+                                pods,
+                                daemon_set,
+                                was_open,
+                                server_time,
+                            },
+                            &watches,
+                        )
+                    },
+                );
+                let gates: Vec<_> = each.collect();
+                self.open_gates
+                    .send_replace(gates.iter().map(|it| *it == GateState::Open).collect());
+                self.planner.has_just_rebooted =
+                    self.boot.as_ref().is_some_and(|it| it.is_recent_reboot(node, server_time));
                 let plan = self.planner.plan(flags, node, health.is_ready(), &gates, now);
                 let status =
                     Status::new(flags, node, &gates, &plan, &health, self.reporter.failure());

@@ -5,6 +5,8 @@
 //! which tests the resourceVersion, and tries again for as long as it is wanted. `reporter.rs` tells
 //! the log, the metrics and Events. Only taints that `--taint` names are ever written.
 
+mod boot;
+mod daemon_set;
 mod flags;
 mod gate;
 mod job;
@@ -21,18 +23,21 @@ use tokio::sync::watch;
 
 use crate::cluster::{ApiError, Change, Cluster, CsiNode, Events, Freshness, Node, Pods, Seen};
 use crate::observe::{HealthReport, Metrics};
-use gate::Facts;
+use daemon_set::Answer;
+use gate::{Facts, Gate};
 use job::TaintJob;
 use planner::{Blocker, Planner};
 
+pub use boot::Boot;
 pub use flags::Flags;
 pub use status::Status;
 
-/// The watches that the taint job shares with the capping job.
+/// What the taint job goes by. It shares the watches with the capping job.
 pub struct Sources {
     pub node: watch::Receiver<Seen<Node>>,
     /// Need not be running unless [`Flags::needs_pods`].
     pub pods: watch::Receiver<Option<Pods>>,
+    pub boot: Option<Boot>,
 }
 
 /// One look at the gates, by a process that knows neither the agent's readiness nor its timers.
@@ -48,8 +53,23 @@ pub async fn look(
         }
         false => Seen::NotYet,
     };
-    let facts = Facts { node, csi_node: &csi_node, pods: Some(pods) };
-    let gates: Vec<_> = flags.gates.iter().map(|gate| gate.state(&facts)).collect();
+    let mut gates = Vec::new();
+    for gate in &flags.gates {
+        let daemon_set = &match gate {
+            Gate::DaemonSet { namespace, name } => Answer::read(cluster, namespace, name).await,
+            _ => Answer::NotYet,
+        };
+        let (csi_node, pods, server_time) = (&csi_node, Some(pods), cluster.time());
+        gates.push(gate.state(&Facts {
+            flags,
+            node,
+            csi_node,
+            pods,
+            daemon_set,
+            was_open: false,
+            server_time,
+        }));
+    }
     let mut plan = Planner::default().plan(flags, node, true, &gates, Instant::now());
     plan.blocker.take_if(|blocker| *blocker == Blocker::Settling);
     let status = Status::new(flags, node, &gates, &plan, &HealthReport::default(), None);

@@ -2,6 +2,7 @@
 
 mod admission;
 mod backstop;
+mod daemon_sets;
 mod gates;
 mod monitoring;
 mod outages;

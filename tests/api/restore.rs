@@ -1,6 +1,10 @@
 //! `--restore-taint`.
 
+use std::fs;
+use std::time::Duration;
+
 use anyhow::Result;
+use serde_json::json;
 use xtask::holds_for;
 use xtask::proxy::Fault;
 
@@ -65,5 +69,32 @@ fn a_taint_removed_on_timeout_does_not_flap() -> Result<()> {
     assert!(note.contains("on timeout, although gate condition=Fit"), "{note}");
     holds_for("the Node stays untainted", 5, || Ok(scene.taints()? == [FIRST, LAST]))?;
     assert_eq!((agent.writes("restored")?, agent.writes("removed")?), (1.0, 1.0));
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn a_node_that_has_just_rebooted_is_tainted_while_a_gate_is_shut() -> Result<()> {
+    // The seconds since the machine booted. Its Node is 4 s old.
+    for (uptime, expected) in [(0, &[OWN][..]), (300, &[])] {
+        let scene = Scene::with_taints(&format!("reboot-{uptime}"), &[])?;
+        let status = json!({"status": {"nodeInfo": {"bootID": "this-boot"}}});
+        scene.api.patch(&format!("{}/status", scene.node_path()), &status)?;
+        let host = tempfile::tempdir()?;
+        fs::create_dir_all(host.path().join("proc/sys/kernel/random"))?;
+        fs::write(host.path().join("proc/sys/kernel/random/boot_id"), "this-boot\n")?;
+        fs::write(host.path().join("proc/uptime"), format!("{uptime}.5 9.0\n"))?;
+        std::thread::sleep(Duration::from_secs(4));
+
+        let agent = scene.start(&format!(
+            "--wait-for condition=Fit --restore-taint --host-root={}",
+            host.path().display()
+        ))?;
+        agent.await_page("/status", "no such condition")?;
+        scene.await_taints(expected, 20)?;
+        holds_for("it stays so", 2, || Ok(scene.taints()? == expected))?;
+        scene.set_condition("Fit", "True")?;
+        scene.await_taints(&[], SOON)?;
+    }
     Ok(())
 }

@@ -76,6 +76,21 @@ impl Scene {
         Agent::start(Path::new(BINARY), &self.lab.kubeconfig_text(&self.token)?, &self.name, flags)
     }
 
+    /// Adds a right to those of the agents' account, and waits for it to take effect.
+    pub fn grant(&self, group: &str, resource: &str, verb: &str) -> Result<()> {
+        let rule = json!({"apiGroups": [group], "resources": [resource], "verbs": [verb]});
+        let role = format!("/apis/rbac.authorization.k8s.io/v1/clusterroles/{}", self.name);
+        self.api.patch(&role, &json!([{"op": "add", "path": "/rules/-", "value": rule}]))?;
+        let review = json!({"spec": {"resourceAttributes": {"group": group, "resource": resource, "verb": verb}}});
+        let (account, reviews) = (
+            self.api.with_token(&self.token),
+            "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews",
+        );
+        wait_for("the right", SOON, || {
+            Ok(account.create(reviews, &review)?["status"]["allowed"] == true)
+        })
+    }
+
     pub fn node_path(&self) -> String {
         format!("/api/v1/nodes/{}", self.name)
     }

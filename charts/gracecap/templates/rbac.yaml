@@ -23,6 +23,17 @@ rules:
     resources: [nodes/configz]
     verbs: [get]
   {{- end }}
+  {{- if has "daemonset" $settings.gateKinds }}
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    resourceNames:
+      {{- range $settings.gates }}
+      {{- if hasPrefix "daemonset=" . }}
+      - {{ base . | quote }}
+      {{- end }}
+      {{- end }}
+    verbs: [get]
+  {{- end }}
   {{- if has "csi-driver" $settings.gateKinds }}
   - apiGroups: [storage.k8s.io]
     resources: [csinodes]

@@ -14,6 +14,8 @@ pub struct Planner {
     held_since: Option<Instant>,
     all_open_since: Option<Instant>,
     gates: Vec<GateHistory>,
+    /// The caller keeps this up to date. A shut gate then restores the taint at once.
+    pub has_just_rebooted: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
@@ -21,6 +23,8 @@ enum GateHistory {
     /// A gate in this state restores nothing, so neither does a restart of the agent.
     #[default]
     NeverOpen,
+    /// The same, even after a reboot: the timeout has removed the taint in spite of it.
+    GivenUp,
     WasOpen,
     ShutAgainSince(Instant),
 }
@@ -71,7 +75,7 @@ impl Planner {
             for (history, _) in
                 self.gates.iter_mut().zip(gates).filter(|(_, g)| **g != GateState::Open)
             {
-                *history = GateHistory::NeverOpen;
+                *history = GateHistory::GivenUp;
             }
         }
 
@@ -81,7 +85,7 @@ impl Planner {
         } else if flags.restore_taint
             && !Write::Restore.taints(flags, node).is_empty()
             && let Some((since, index)) = self.longest_shut_again()
-            && periods.elapsed(Some(since), flags.restore_taint_after)
+            && (self.has_just_rebooted || periods.elapsed(Some(since), flags.restore_taint_after))
         {
             write = Some(Write::Restore);
             blocker = Some(Blocker::Gate(index));
@@ -90,9 +94,18 @@ impl Planner {
         Plan { write, held_for, blocker, timed_out, wake: periods.next }
     }
 
+    pub fn has_been_open(&self, node: &Node, gate: usize) -> bool {
+        let history = self.gates.get(gate).filter(|_| self.uid == node.uid);
+        matches!(history, Some(GateHistory::WasOpen | GateHistory::ShutAgainSince(_)))
+    }
+
     fn remember(&mut self, flags: &Flags, node: &Node, gates: &[GateState], now: Instant) {
         if self.uid != node.uid {
-            *self = Self { uid: node.uid.clone(), ..Self::default() };
+            *self = Self {
+                uid: node.uid.clone(),
+                has_just_rebooted: self.has_just_rebooted,
+                ..Self::default()
+            };
         }
         let held = node.taints.iter().any(|taint| flags.owns(taint));
         self.held_since = held.then(|| self.held_since.unwrap_or(now));
@@ -103,6 +116,9 @@ impl Planner {
             *history = match (*history, gate) {
                 (_, GateState::Open) => GateHistory::WasOpen,
                 (GateHistory::WasOpen, GateState::Shut(_)) => GateHistory::ShutAgainSince(now),
+                (GateHistory::NeverOpen, GateState::Shut(_)) if self.has_just_rebooted => {
+                    GateHistory::ShutAgainSince(now)
+                }
                 (GateHistory::ShutAgainSince(_), GateState::Unknown(_)) => GateHistory::WasOpen,
                 (unchanged, _) => unchanged,
             };
@@ -112,7 +128,7 @@ impl Planner {
     fn longest_shut_again(&self) -> Option<(Instant, usize)> {
         let shut_again = self.gates.iter().enumerate().filter_map(|(index, gate)| match gate {
             GateHistory::ShutAgainSince(since) => Some((*since, index)),
-            GateHistory::NeverOpen | GateHistory::WasOpen => None,
+            _ => None,
         });
         shut_again.min()
     }

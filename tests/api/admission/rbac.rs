@@ -40,7 +40,7 @@ fn each_configuration_gets_only_the_rights_it_needs() -> Result<()> {
         ),
         (taint_only("--wait-for=condition=Ready,no-taint=other"), ""),
         (taint_only("--wait-for=csi-driver=disk"), "list:csinodes watch:csinodes"),
-        (taint_only("--wait-for=daemonset=kube-system/cni"), "list:pods watch:pods"),
+        (taint_only("--wait-for=daemonset=kube-system/cni"), "list:pods watch:pods get:daemonsets"),
         (taint_only("--taint-eviction-backstop"), "list:pods watch:pods delete:pods"),
     ];
     for (values, more) in cases {

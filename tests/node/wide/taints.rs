@@ -51,7 +51,8 @@ fn gates_hold_release_and_restore_the_taint() -> Result<()> {
     await_taint(true)?;
     let _open = open_the_gate()?;
     await_taint(false)?;
-    stage.lab.api.delete(&format!("{SETS}/network"), None).map(drop)
+    stage.lab.api.delete(&format!("{SETS}/network"), None)?;
+    holds_for("uninstalling taints nothing", 20, || Ok(!stage.has_startup_taint()?))
 }
 
 #[test]
