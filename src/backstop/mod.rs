@@ -135,8 +135,21 @@ impl Backstop {
         let period = u32::try_from(pod.grace_period_seconds.max(0)).unwrap_or(u32::MAX);
         let period = NonZeroU32::new(period).unwrap_or(NonZeroU32::MIN);
         if !self.dry_run {
-            if let Deleted::AlreadyGone = self.cluster.delete_pod(pod, period).await? {
-                return Ok(());
+            match self.cluster.mark_disruption(pod).await {
+                // Without the right the pod goes unmarked. The delete finds out if it is gone.
+                Err(error) if !matches!(error.code, Some(403 | 404 | 409 | 422)) => {
+                    return Err(error);
+                }
+                _ => {}
+            }
+            match self.cluster.delete_pod(pod, period).await? {
+                Deleted::WithPeriod(_) => {}
+                Deleted::AlreadyGone => return Ok(()),
+                // The server removes a finished pod at once, and answers with it as it was.
+                Deleted::Unconfirmed if pod.finished => {}
+                Deleted::Unconfirmed => {
+                    return Err(ApiError::unanswered("the answer shows no deletion"));
+                }
             }
             self.deletes.inc();
         }

@@ -1,9 +1,12 @@
-//! The one DELETE that the agent can send: by UID, and with a period that cannot be 0.
+//! The one DELETE that the agent can send: by UID, and with a period that cannot be 0. The backstop
+//! marks its pod first.
 
 use std::num::NonZeroU32;
 
-use kube::api::{DeleteParams, Preconditions};
+use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use kube::core::Request;
+use serde::de::IgnoredAny;
+use serde_json::json;
 
 use super::pod::Parsed;
 use super::{ApiError, Cluster, Pod};
@@ -18,6 +21,25 @@ pub enum Deleted {
 }
 
 impl Cluster {
+    /// Sets the condition that the taint-eviction controller sets before it deletes, which a Job's
+    /// `podFailurePolicy` reads.
+    pub async fn mark_disruption(&self, pod: &Pod) -> Result<(), ApiError> {
+        let condition = json!({
+            "type": "DisruptionTarget",
+            "status": "True",
+            "reason": "DeletionByTaintManager",
+            "message": "gracecap: deleting the pod, which does not tolerate a NoExecute taint",
+            "lastTransitionTime": self.time().map(|time| format!("{time:.0}")),
+        });
+        // A UID cannot be changed, so this fails for another pod of the same name.
+        let patch = Patch::Strategic(
+            json!({"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}),
+        );
+        let pods = Request::new(format!("/api/v1/namespaces/{}/pods", pod.namespace));
+        let request = pods.patch_subresource("status", &pod.name, &PatchParams::default(), &patch);
+        self.call::<IgnoredAny>("patch_pods", request).await.map(drop)
+    }
+
     pub async fn delete_pod(&self, pod: &Pod, period: NonZeroU32) -> Result<Deleted, ApiError> {
         let params = DeleteParams {
             grace_period_seconds: Some(period.get()),

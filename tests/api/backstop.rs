@@ -126,3 +126,25 @@ fn a_dry_run_only_reports_and_without_the_flag_nothing_happens() -> Result<()> {
     assert_eq!(scene.events("TaintEvictionBackstop")?.len(), 1);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn an_answer_that_shows_no_deletion_is_a_failure_and_the_pod_is_marked_first() -> Result<()> {
+    let scene = Scene::with_taints("backstop-unconfirmed", &[EVICT])?;
+    scene.grant("", "*", "patch")?;
+    create(&scene, "web-0", json!({}))?;
+    let answer = first(1, "delete pods", |_| Ok(Fault::Answer(json!({"metadata": {}}))));
+    let agent = scene.start_with(FLAG, answer)?;
+    scene.await_event("TaintEvictionBackstop", MARGIN + SOON)?;
+    assert_eq!(
+        (deletion(&scene, "web-0")?, agent.metric("backstop_deletes_total")?),
+        (Some(30), 1.0)
+    );
+    assert!(agent.log().contains("the answer shows no deletion"));
+    let condition = &scene.api.get(&scene.pod_path("web-0"))?["status"]["conditions"][0];
+    assert_eq!(
+        [&condition["type"], &condition["reason"]],
+        ["DisruptionTarget", "DeletionByTaintManager"]
+    );
+    Ok(())
+}

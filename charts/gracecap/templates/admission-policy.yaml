@@ -20,6 +20,9 @@ spec:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [nodes], operations: [UPDATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      {{- if $settings.backstop }}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/status], operations: [UPDATE]}
+      {{- end }}
   matchConditions:
     - name: is-the-agent
       expression: >-
@@ -30,6 +33,8 @@ spec:
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
     - name: isPod
       expression: request.resource.resource == 'pods'
+    - name: isDelete
+      expression: request.operation == 'DELETE'
     # As plain maps, so that fields added by a later Kubernetes are compared too.
     - name: before
       expression: dyn(oldObject)
@@ -77,11 +82,21 @@ spec:
       expression: variables.isPod || variables.taintsAfter.all(t, t in variables.taintsBefore)
     {{- end }}
 
-    - message: gracecap may delete only pods of its own node
+    - message: gracecap may touch only pods of its own node
       reason: Forbidden
       expression: >-
         !variables.isPod || variables.before.spec.?nodeName.orValue('') in variables.ownNode
-    {{- if not $settings.backstop }}
+    {{- if $settings.backstop }}
+    - message: gracecap may change nothing of a pod but its DisruptionTarget condition
+      reason: Forbidden
+      expression: >-
+        !variables.isPod || variables.isDelete || (
+          [variables.before, variables.after].all(pod,
+            pod.metadata.all(field, field == 'managedFields' || variables.before.metadata[?field] == variables.after.metadata[?field]) &&
+            pod.status.all(field, field == 'conditions' || variables.before.status[?field] == variables.after.status[?field])) &&
+          variables.before.status.?conditions.orValue([]).filter(c, c.type != 'DisruptionTarget') ==
+          variables.after.status.?conditions.orValue([]).filter(c, c.type != 'DisruptionTarget'))
+    {{- else }}
     - message: gracecap may delete only pods that are already terminating
       reason: Forbidden
       expression: >-
@@ -90,7 +105,7 @@ spec:
     - message: gracecap may not force-delete a pod
       reason: Forbidden
       expression: >-
-        !variables.isPod || dyn(request.options).?gracePeriodSeconds.orValue(0) >= 1
+        !variables.isDelete || dyn(request.options).?gracePeriodSeconds.orValue(0) >= 1
         {{- if $settings.backstop }}
         {{- /* For a finished pod the server sets the period to 0 before it asks the policy. */}}
         || variables.before.status.?phase.orValue('') in ['Succeeded', 'Failed']
@@ -98,7 +113,7 @@ spec:
     - message: gracecap may not set a propagation policy, which changes a pod's finalizers
       reason: Forbidden
       expression: >-
-        !variables.isPod || !(has(dyn(request.options).propagationPolicy) || has(dyn(request.options).orphanDependents))
+        !variables.isDelete || !(has(dyn(request.options).propagationPolicy) || has(dyn(request.options).orphanDependents))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

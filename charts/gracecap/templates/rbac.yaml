@@ -18,6 +18,11 @@ rules:
     resources: [pods]
     verbs: [list, watch{{ if $settings.deletes }}, delete{{ end }}]
   {{- end }}
+  {{- if and $settings.backstop $settings.deletes }}
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  {{- end }}
   {{- if $settings.pressure }}
   - apiGroups: [""]
     resources: [nodes/configz]

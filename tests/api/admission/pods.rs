@@ -60,6 +60,20 @@ fn the_backstop_adds_graceful_deletes_on_its_own_node() -> Result<()> {
     }
 
     let healthy = release.create_pod("healthy", on_node.clone())?;
+    let patch = |pod: &str, patch| release.agent.try_patch(&format!("{pod}/status"), &patch);
+    let condition = |kind| json!({"status": {"conditions": [{"type": kind, "status": "True"}]}});
+    for other in [
+        condition("Ready"),
+        json!({"status": {"phase": "Failed"}}),
+        json!({"metadata": {"labels": {"a": "b"}}}),
+    ] {
+        refused(patch(&healthy, other)?, "but its DisruptionTarget")?;
+    }
+    refused(
+        patch(&healthy.replace("healthy", "elsewhere"), condition("DisruptionTarget"))?,
+        "its own node",
+    )?;
+    patch(&healthy, condition("DisruptionTarget"))?.json()?;
     refused(delete(&release, &healthy, period(0))?, "force-delete")?;
     let deleted = delete(&release, &healthy, period(30))?.json()?;
     assert_eq!(deleted["metadata"]["deletionGracePeriodSeconds"], 30);

@@ -41,7 +41,10 @@ fn each_configuration_gets_only_the_rights_it_needs() -> Result<()> {
         (taint_only("--wait-for=condition=Ready,no-taint=other"), ""),
         (taint_only("--wait-for=csi-driver=disk"), "list:csinodes watch:csinodes"),
         (taint_only("--wait-for=daemonset=kube-system/cni"), "list:pods watch:pods get:daemonsets"),
-        (taint_only("--taint-eviction-backstop"), "list:pods watch:pods delete:pods"),
+        (
+            taint_only("--taint-eviction-backstop"),
+            "list:pods watch:pods delete:pods patch:pods/status",
+        ),
     ];
     for (values, more) in cases {
         release.upgrade(&values)?;

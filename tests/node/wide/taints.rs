@@ -66,13 +66,20 @@ fn the_backstop_deletes_only_a_pod_that_the_controller_has_missed() -> Result<()
     let [missed, tolerant] = stage.start([intolerant("missed"), Spec::obedient("tolerant")])?;
     let set_taints = |taints| stage.lab.api.patch(NODE, &json!({"spec": {"taints": taints}}));
 
+    stage
+        .lab
+        .api
+        .patch(&missed.path(), &json!({"metadata": {"finalizers": ["example.com/keep"]}}))?;
     let paused = stage.lab.pause("kube-controller-manager")?;
     set_taints(json!([{"key": "example.com/evict", "effect": "NoExecute"}]))?;
     let outcome =
-        missed.await_event("TaintEvictionBackstop", 90).and_then(|_| missed.await_removal(60));
+        missed.await_event("TaintEvictionBackstop", 90).and_then(|_| missed.await_death(60));
     set_taints(json!([]))?;
     drop(paused);
     outcome?;
+    assert!(
+        missed.object()?.unwrap()["status"]["conditions"].to_string().contains("DisruptionTarget")
+    );
     assert!(missed.sigterm_at().is_some() && tolerant.is_unharmed()?);
     Ok(())
 }

@@ -29,6 +29,8 @@ pub enum Fault {
     Hang,
     /// A watch is accepted, and then told that its version is too old, as the server tells it.
     Expire,
+    /// The server never sees it, and the agent gets 200 with this body.
+    Answer(serde_json::Value),
     /// The server gets it with this path and query.
     Retarget(String),
 }
@@ -149,6 +151,7 @@ impl Shared {
                     client.write_all(wire::refusal(status, retry_after).as_bytes())?;
                 }
                 Fault::LoseAnswer => return self.forward(&request, &request.target).map(drop),
+                Fault::Answer(body) => client.write_all(wire::success(&body).as_bytes())?,
                 Fault::Expire => client.write_all(wire::expired_watch().as_bytes())?,
                 Fault::Hang => return wait_for_hang_up(client),
             }

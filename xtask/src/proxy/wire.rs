@@ -76,7 +76,11 @@ pub fn refusal(status: u16, retry_after: Option<u32>) -> String {
 
 pub fn expired_watch() -> String {
     let status = json!({"kind": "Status", "metadata": {}, "reason": "Expired", "code": 410});
-    let body = format!("{}\n", json!({"type": "ERROR", "object": status}));
+    success(&json!({"type": "ERROR", "object": status}))
+}
+
+pub fn success(body: &serde_json::Value) -> String {
+    let body = format!("{body}\n");
     format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len())
 }
 
