@@ -23,6 +23,14 @@ pub struct RunArgs {
     #[arg(long, env = "GRACECAP_NO_PRESSURE", switch = false)]
     pub no_pressure: bool,
 
+    /// Warn unless the chart's admission policy confines the agent, as a dry run on its Node shows
+    #[arg(long, env = "GRACECAP_EXPECT_CONFINEMENT", switch = false)]
+    pub expect_confinement: bool,
+
+    /// The GRACECAP_* variables that are set and mean nothing.
+    #[arg(skip)]
+    pub unknown_variables: Vec<String>,
+
     #[command(flatten)]
     pub node: NodeArgs,
 

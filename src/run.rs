@@ -39,6 +39,16 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     })?;
     tracing::info!(version = env!("CARGO_PKG_VERSION"), node = node_name, "started");
 
+    if !args.unknown_variables.is_empty() {
+        let names = args.unknown_variables.join(", ");
+        health.warn(
+            "environment",
+            format_args!("ignoring {names}; `gracecap run --help` has each variable"),
+        );
+    }
+    if args.expect_confinement {
+        tokio::spawn(cluster.clone().expect_confinement());
+    }
     let events = Events::new(&cluster);
     let node = cluster.watch_node();
     let NodeArgs { capping: flags, exclusions, .. } = args.node;

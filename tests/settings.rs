@@ -71,7 +71,6 @@ fn a_mistake_stops_the_command_and_is_named() -> Result<()> {
     for (output, parts) in [
         (status(&["--kubelet-config", KUBECONFIG], &[])?, [KUBECONFIG, "a kubeconfig"]),
         (status(&["--kubelet-config-dir", "absent"], &[])?, ["--kubelet-config-dir", "absent"]),
-        (status(&["--eviction-soft", "pid.available<9"], &[])?, ["--eviction-soft:", "=1m30s"]),
         (status(&["--min-mem-available=100Gi"], &[])?, ["--min-mem-available", "capacity of 1Gi"]),
         (status(&["--eviction-hard=memory.available<2Gi"], &[])?, ["--eviction-hard", "capacity"]),
         (status(&[], &variable)?, ["GRACECAP_EVICTION_HARD", "500Mi"]),

@@ -20,6 +20,7 @@ jobs:
       - name: Match the tag with the crate and the chart
         run: |
           test "v$(yq .appVersion charts/gracecap/Chart.yaml)" = "$GITHUB_REF_NAME"
+          test "v$(yq .version charts/gracecap/Chart.yaml)" = "$GITHUB_REF_NAME"
           grep --quiet --line-regexp --fixed-strings "version = \"${GITHUB_REF_NAME#v}\"" Cargo.toml
       - name: Test with the oldest supported Rust, as the Dockerfile builds
         run: |

@@ -33,7 +33,7 @@ includeStoppingPods: true
 enforceOverdue: false
 # Namespaces whose pods are never capped.
 excludeNamespaces: []
-# Label selector for pods that are never capped.
+# A label selector for pods that are never capped, or a list of them.
 excludeSelector: ""
 # The agent's own hard threshold on `MemAvailable`; `0` disables it. Empty means the agent's default.
 minMemAvailable: ""
@@ -93,7 +93,9 @@ rbac:
 admissionPolicy:
   # Confine each agent to its own node. Left out before Kubernetes 1.30.
   enabled: true
-# Add what GKE needs: a ResourceQuota for critical pods, and `/home/kubernetes`. Also on when the server's version says GKE.
+  # Match the service account by its name alone, so that Kustomize can move the rendered manifests to another namespace.
+  anyNamespace: false
+# Add what GKE needs: a ResourceQuota for critical pods, and `/home/kubernetes`. Also on when the server's version or its APIs say GKE.
 gke: false
 
 ## DaemonSet
@@ -154,3 +156,5 @@ dashboard:
   enabled: false
   # Labels that Grafana's sidecar selects by.
   labels: {grafana_dashboard: "1"}
+  # Where to put it, since Grafana's sidecar searches only its own namespace by default. Empty means the release's.
+  namespace: ""

@@ -1,4 +1,4 @@
-//! clap blames the flag for a bad value even when it came from the flag's variable.
+//! Mistakes in `GRACECAP_*` variables. clap ignores a wrong name, and blames the flag for a wrong value.
 
 use std::ffi::OsString;
 
@@ -24,4 +24,18 @@ fn source_variable(error: &Error, command: &Command, words: &[OsString]) -> Opti
         return None;
     }
     std::env::var_os(variable).map(|_| format!("environment variable {}", variable.display()))
+}
+
+/// The names of those that no flag reads, less what Kubernetes sets for a Service named gracecap.
+pub fn unknown_variables(command: &Command) -> Vec<String> {
+    let is_known = |name: &OsString| {
+        let mut flags = command.get_subcommands().flat_map(Command::get_arguments);
+        flags.any(|flag| flag.get_env() == Some(name))
+    };
+    let names = std::env::vars_os().map(|(name, _)| name).filter(|name| !is_known(name));
+    let names = names.map(|name| name.to_string_lossy().into_owned());
+    let is_for_a_service = |name: &str| name.contains("_SERVICE_") || name.contains("_PORT");
+    names
+        .filter(|name| name.to_uppercase().starts_with("GRACECAP_") && !is_for_a_service(name))
+        .collect()
 }

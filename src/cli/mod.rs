@@ -56,6 +56,9 @@ impl Command {
                 id != "listen" && given.value_source(id) == Some(ValueSource::CommandLine)
             });
         }
+        if let Self::Run(args) = &mut command {
+            args.unknown_variables = environment::unknown_variables(&Cli::command());
+        }
         Ok(command)
     }
 }

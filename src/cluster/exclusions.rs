@@ -16,9 +16,10 @@ pub struct Exclusions {
 
     /// Never cap or delete a pod that matches this label selector, like 'app=db,tier in (a,b)'
     ///
-    /// Repeatable: a pod that matches any is excluded. Whoever may label a pod can match it.
+    /// Repeatable, or separated by semicolons: a pod that matches any is excluded. Whoever may label a
+    /// pod can match it.
     #[arg(long, env = "GRACECAP_EXCLUDE_SELECTOR", value_name = "SELECTOR")]
-    #[arg(value_parser = parse_selector)]
+    #[arg(value_delimiter = ';', value_parser = parse_selector)]
     exclude_selector: Vec<Selector>,
 }
 

@@ -16,7 +16,8 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
     // The kubelet's manual says that a pod then keeps its own period, but its code gives it 1 s.
     config.max_pod_grace_period = kubelets_cap.max(0);
     flags.apply_to(&mut config);
-    let mut thresholds = kubelet_thresholds(&config)?;
+    let mut warnings = std::mem::take(&mut config.warnings);
+    let mut thresholds = kubelet_thresholds(&config, &mut warnings)?;
     let enforced = config.enforced_allocatable.as_ref();
     if enforced.map_or(source.is_complete(), |list| list.iter().any(|it| it == "pods")) {
         thresholds.extend(allocatable_copies(&thresholds));
@@ -36,7 +37,6 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
     }
     thresholds.sort_by_key(|(threshold, _)| (threshold.signal, threshold.grace_period));
 
-    let mut warnings = config.warnings;
     thresholds.retain(|(Threshold { signal, .. }, origin)| {
         let derived = matches!(
             signal,
@@ -90,15 +90,24 @@ fn source_warning(source: Source) -> Option<&'static str> {
     }
 }
 
-fn kubelet_thresholds(config: &Config) -> Result<Vec<(Threshold, String)>, Error> {
+fn kubelet_thresholds(
+    config: &Config,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<(Threshold, String)>, Error> {
     let periods = parse_table(config, Table::GracePeriod, parse_grace_period)?;
     let reclaims = parse_table(config, Table::MinimumReclaim, parse_minimum_reclaim)?;
     let mut thresholds = Vec::new();
     for table in [Table::Hard, Table::Soft] {
         for (signal, (level, origin)) in parse_table(config, table, parse_level)? {
             let Some(level) = level else { continue };
-            let grace_period = match table {
-                Table::Soft => periods.get(&signal).ok_or_else(|| no_period(signal, origin))?.0,
+            let grace_period = match (table, periods.get(&signal)) {
+                (Table::Soft, Some((period, _))) => *period,
+                // Each node's kubelet may or may not have the period, so no chart can check this.
+                (Table::Soft, None) if matches!(origin, Origin::Flag(_)) => {
+                    warnings.push(format!("ignoring {}", no_period(signal, origin)));
+                    continue;
+                }
+                (Table::Soft, None) => return Err(no_period(signal, origin)),
                 _ => Duration::ZERO,
             };
             let minimum_reclaim = reclaims.get(&signal).map_or(Amount::Absolute(0), |r| r.0);

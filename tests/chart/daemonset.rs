@@ -108,11 +108,9 @@ fn zero_and_long_numbers_arrive_as_written() {
 fn text_is_never_taken_for_yaml_or_a_template() {
     let text = "a: \"b\" # {{ .Values }}\n- c";
     let chart = render(json!({
-        "excludeSelector": text,
         "extraArgs": [text],
         "extraEnv": [{"name": "NOTE", "value": text}],
     }));
-    assert_eq!(chart.env("GRACECAP_EXCLUDE_SELECTOR"), Some(text));
     assert_eq!(chart.env("NOTE"), Some(text));
     assert_eq!(chart.container()["args"][1], text);
 }
@@ -137,7 +135,17 @@ fn gke_gets_its_quota_and_its_kubelet_directory() {
     let on = |values, version| {
         try_render(&values, &["--namespace=agents", &format!("--kube-version={version}")]).unwrap()
     };
-    for chart in [on(json!({}), "v1.32.4-gke.1415000"), on(json!({"gke": true}), "v1.32.4")] {
+    let by_argo_cd = [
+        "--namespace=agents",
+        "--kube-version=1.32",
+        "--api-versions=nodemanagement.gke.io/v1alpha1",
+        "--include-crds",
+    ];
+    let by_argo_cd = try_render(&json!({}), &by_argo_cd).unwrap();
+    assert!(by_argo_cd.find("ValidatingAdmissionPolicy").is_some());
+    for chart in
+        [by_argo_cd, on(json!({}), "v1.32.4-gke.1415000"), on(json!({"gke": true}), "v1.32.4")]
+    {
         let scope = &chart.get("ResourceQuota")["spec"]["scopeSelector"]["matchExpressions"][0];
         assert_eq!(scope["values"], json!([chart.pod()["priorityClassName"]]));
         assert!(host_paths(&chart).contains(&"/home/kubernetes"));
@@ -187,4 +195,39 @@ fn the_autoscaler_is_told_to_leave_the_agent_unless_the_operator_says_otherwise(
 fn the_folder_of_k0ss_config_file_may_be_mounted() {
     let chart = render(json!({"pressure": {"hostPaths": ["/var/lib", "/run/k0s/kubelet"]}}));
     assert!(host_paths(&chart).contains(&"/run/k0s/kubelet"));
+}
+
+#[test]
+#[ignore = "needs helm: cargo xtask test"]
+fn what_the_schema_accepts_the_agent_accepts() {
+    let chart = render(json!({
+        "minMemAvailable": "1.5e6",
+        "evictionHard": "memory.available < 1.5Mi,nodefs.available<7.5%,pid.available<100%,",
+        "evictionSoft": "imagefs.inodesFree<0%",
+        "evictionSoftGracePeriod": "memory.available=1m30s,nodefs.available=0",
+        "evictionMinimumReclaim": "memory.available=0Mi,nodefs.available=150%",
+        "excludeSelector": ["app in (a, b),!c", "example.com/tier=storage"],
+    }));
+    assert_eq!(
+        chart.env("GRACECAP_EXCLUDE_SELECTOR"),
+        Some("app in (a, b),!c;example.com/tier=storage")
+    );
+    let variables = items(&chart.container()["env"]).iter();
+    let variables = variables.filter_map(|it| it["name"].as_str().zip(it["value"].as_str()));
+    let (mut status, host) =
+        (Command::new(env!("CARGO_BIN_EXE_gracecap")), tempfile::tempdir().unwrap());
+    status
+        .env_clear()
+        .envs(variables)
+        .args(["status", "--host-root"])
+        .arg(host.path())
+        .read()
+        .unwrap();
+}
+
+#[test]
+#[ignore = "needs helm: cargo xtask test"]
+fn the_dashboard_can_go_where_grafana_looks() {
+    let chart = render(json!({"dashboard": {"enabled": true, "namespace": "grafana"}}));
+    assert_eq!(chart.get("ConfigMap")["metadata"]["namespace"], "grafana");
 }

@@ -14,7 +14,7 @@ const HEADER: &str = "\
 #[test]
 #[ignore = "needs helm: cargo xtask test"]
 fn the_manifest_is_current() {
-    let rendered = template().read().unwrap();
+    let rendered = template().arg("--set=admissionPolicy.anyNamespace=true").read().unwrap();
     // Versions of Helm differ in the blank lines that they keep.
     let lines = rendered.lines().filter(|line| !line.is_empty() && !line.starts_with("# Source:"));
     let manifest = lines.fold(HEADER.to_owned(), |text, line| text + line + "\n");
@@ -30,5 +30,6 @@ fn helm_lint_passes() {
 
 #[test]
 fn the_chart_names_the_crates_version() {
-    assert_eq!(read_yaml("charts/gracecap/Chart.yaml")["appVersion"], env!("CARGO_PKG_VERSION"));
+    let chart = read_yaml("charts/gracecap/Chart.yaml");
+    assert_eq!([&chart["appVersion"], &chart["version"]], [env!("CARGO_PKG_VERSION"); 2]);
 }

@@ -6,7 +6,8 @@ use std::process::Command;
 use anyhow::Result;
 use serde_json::Value;
 use xtask::process::Run;
-use xtask::{project_root, tools};
+use xtask::project_root;
+use xtask::tools::{self, Tool};
 
 pub fn read(path: &str) -> String {
     fs::read_to_string(project_root().join(path)).expect(path)
@@ -18,7 +19,11 @@ pub fn read_yaml(path: &str) -> Value {
 
 /// Later flags override these.
 pub fn template() -> Command {
-    let mut helm = tools::HELM.command().unwrap();
+    template_with(tools::HELM)
+}
+
+fn template_with(helm: Tool) -> Command {
+    let mut helm = helm.command().unwrap();
     helm.current_dir(project_root()).args(["template", "gracecap", "charts/gracecap"]);
     helm.args(["--namespace=kube-system", "--kube-version=1.30.0"]);
     helm.arg("--set=image.repository=registry.example/gracecap");
@@ -28,9 +33,17 @@ pub fn template() -> Command {
 #[derive(Debug)]
 pub struct Rendered(pub Vec<Value>);
 
+/// Helm 3 and Helm 4 must agree, on what they render and on what they refuse.
 pub fn try_render(values: &Value, flags: &[&str]) -> Result<Rendered> {
-    let text = template().arg("--values=-").args(flags).read_with_input(&values.to_string())?;
-    Ok(Rendered(serde_saphyr::from_multiple(&text)?))
+    let [old, new] = [tools::HELM_3, tools::HELM_4].map(|helm| -> Result<Vec<Value>> {
+        let text = template_with(helm)
+            .arg("--values=-")
+            .args(flags)
+            .read_with_input(&values.to_string())?;
+        Ok(serde_saphyr::from_multiple(&text)?)
+    });
+    assert_eq!(old.as_ref().ok(), new.as_ref().ok(), "{values}: {old:?}");
+    new.map(Rendered)
 }
 
 pub fn render(values: Value) -> Rendered {

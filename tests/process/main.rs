@@ -13,16 +13,22 @@ use xtask::wait_for;
 
 const BINARY: &str = env!("CARGO_BIN_EXE_gracecap");
 
-fn start(host: &TempDir, flags: &str) -> Result<Agent> {
+fn start(host: &TempDir, more: &str) -> Result<Agent> {
+    Agent::start(BINARY.as_ref(), &kubeconfig()?, "node1", &flags(host, more))
+}
+
+fn flags(host: &TempDir, more: &str) -> String {
+    format!("--no-pressure=false --dry-run --host-root={} {more}", host.path().display())
+}
+
+fn kubeconfig() -> Result<String> {
     let closed = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
     let kubeconfig = json!({
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test"}}],
         "clusters": [{"name": "test", "cluster": {"server": format!("http://{closed}")}}],
     });
-    let flags =
-        format!("--no-pressure=false --dry-run --host-root={} {flags}", host.path().display());
-    Agent::start(BINARY.as_ref(), &kubeconfig.to_string(), "node1", &flags)
+    Ok(kubeconfig.to_string())
 }
 
 fn mount_memory(host: &TempDir) -> Result<()> {
@@ -123,4 +129,15 @@ fn the_metric_reference_is_current() -> Result<()> {
         include_str!("reference.md").to_owned() + &rows.into_values().collect::<String>();
     expect_test::expect_file!["../../docs/reference/metrics.md"].assert_eq(&reference);
     Ok(())
+}
+
+#[test]
+fn a_misspelt_variable_is_warned_of() -> Result<()> {
+    let host = TempDir::new()?;
+    let variables = [("GRACECAP_DRYRUN", "true"), ("GRACECAP_SERVICE_HOST", "10.0.0.1")];
+    let agent =
+        Agent::start_with(BINARY.as_ref(), &kubeconfig()?, "node1", &flags(&host, ""), &variables)?;
+    wait_for("the warning", 30, || {
+        Ok(agent.get("/readyz")?.body.contains("ignoring GRACECAP_DRYRUN;"))
+    })
 }

@@ -26,12 +26,23 @@ pub struct Agent {
 impl Agent {
     /// `flags` are separated by spaces.
     pub fn start(binary: &Path, kubeconfig: &str, node: &str, flags: &str) -> Result<Self> {
+        Self::start_with(binary, kubeconfig, node, flags, &[])
+    }
+
+    pub fn start_with(
+        binary: &Path,
+        kubeconfig: &str,
+        node: &str,
+        flags: &str,
+        variables: &[(&str, &str)],
+    ) -> Result<Self> {
         let files = tempfile::tempdir()?;
         fs::write(files.path().join("kubeconfig"), kubeconfig)?;
         let child = Command::new(binary)
             .args(["run", "--listen=127.0.0.1:0", "--log-format=json"])
             .args(flags.split_whitespace())
             .env_clear()
+            .envs(variables.iter().copied())
             .env("GRACECAP_NO_PRESSURE", "true")
             .env("NODE_NAME", node)
             .env("KUBECONFIG", files.path().join("kubeconfig"))

@@ -43,8 +43,9 @@ impl Suite {
     pub fn run(self, options: Option<&Options>, filters: &[String]) -> Result<()> {
         match self {
             Self::Unit => {
-                tools::HELM.path()?;
-                tools::PROMTOOL.path()?;
+                for tool in [tools::HELM, tools::HELM_3, tools::HELM_4, tools::PROMTOOL] {
+                    tool.path()?;
+                }
                 cargo_test(&["--workspace", "--"], filters)?;
                 cargo_test(&["--test=chart", "--", "--ignored"], filters)
             }

@@ -14,6 +14,8 @@ pub const ACTIONLINT: Tool = Tool::conda("actionlint", "actionlint");
 pub const CARGO_DENY: Tool = Tool::conda("cargo-deny", "cargo-deny");
 pub const ETCD: Tool = Tool::conda("etcd", "etcd");
 pub const HELM: Tool = Tool::conda("helm", "kubernetes-helm");
+pub const HELM_3: Tool = Tool::conda("helm", "kubernetes-helm=3");
+pub const HELM_4: Tool = Tool::conda("helm", "kubernetes-helm=4");
 pub const IP: Tool = Tool::debian("ip", "iproute2");
 pub const MKE2FS: Tool = Tool::debian("mke2fs", "e2fsprogs");
 pub const MMDEBSTRAP: Tool = Tool::debian("mmdebstrap", "mmdebstrap");
@@ -51,7 +53,10 @@ impl Tool {
 
     /// The program, if it is on `PATH` or was installed earlier.
     pub fn find(self) -> Option<PathBuf> {
-        on_path(self.program).or_else(|| match self.package {
+        // One on `PATH` may be of any version.
+        let is_pinned =
+            matches!(self.package, Package::CondaForge(package) if package.contains('='));
+        on_path(self.program).filter(|_| !is_pinned).or_else(|| match self.package {
             Package::Debian(_) => None,
             Package::Unpacked(package) | Package::CondaForge(package) => {
                 installed(package, self.program)

@@ -15,7 +15,8 @@
   "GRACECAP_TAINT_EVICTION_BACKSTOP" (ternary "true" "" $settings.backstop)
   "GRACECAP_DRY_RUN" (ternary "true" "" $settings.dryRun)
   "GRACECAP_EXCLUDE_NAMESPACE" (join "," $settings.excludeNamespaces)
-  "GRACECAP_EXCLUDE_SELECTOR" $values.excludeSelector
+  "GRACECAP_EXCLUDE_SELECTOR" (join ";" $values.excludeSelector)
+  "GRACECAP_EXPECT_CONFINEMENT" (ternary "true" "" $settings.confined)
   "GRACECAP_NO_PRESSURE" (ternary "" "true" $settings.pressure) -}}
 {{- if $settings.pressure -}}
 {{- $env = merge $env (dict

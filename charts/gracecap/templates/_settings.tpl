@@ -70,6 +70,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
 {{- end -}}
 
 {{- $pressure := not (get $switches "no-pressure") -}}
+{{- /* Argo CD takes the provider's suffix off the version, but passes on the server's APIs. */ -}}
 {{- $version := .Capabilities.KubeVersion.Version -}}
 {{- dict
   "args" (concat $args ($values.extraArgs | default list | toStrings))
@@ -84,7 +85,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   "excludeNamespaces" (get $lists "exclude-namespace")
   "listen" $listen
   "port" (splitList ":" $listen | last)
-  "gke" (or $values.gke (contains "-gke" $version))
+  "gke" (or $values.gke (contains "-gke" $version) (.Capabilities.APIVersions.Has "nodemanagement.gke.io/v1alpha1"))
   "confined" (and $values.admissionPolicy.enabled (semverCompare ">=1.30.0-0" $version))
   | toJson -}}
 {{- end -}}

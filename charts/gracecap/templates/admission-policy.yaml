@@ -26,7 +26,12 @@ spec:
   matchConditions:
     - name: is-the-agent
       expression: >-
+        {{- if .Values.admissionPolicy.anyNamespace }}
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        request.userInfo.username.endsWith({{ print ":" (include "gracecap.serviceAccount" .) | toJson }})
+        {{- else }}
         request.userInfo.username == {{ printf "system:serviceaccount:%s:%s" .Release.Namespace (include "gracecap.serviceAccount" .) | toJson }}
+        {{- end }}
   variables:
     # The token's claim, which the API server signs: a list of one name, or empty.
     - name: ownNode

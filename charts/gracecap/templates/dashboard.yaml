@@ -3,7 +3,7 @@ apiVersion: v1
 kind: ConfigMap
 metadata:
   name: {{ include "gracecap.fullname" . }}-dashboard
-  namespace: {{ .Release.Namespace | quote }}
+  namespace: {{ .Values.dashboard.namespace | default .Release.Namespace | quote }}
   labels:
     {{- include "gracecap.labelsWith" (list . .Values.dashboard.labels) | nindent 4 }}
 data:

@@ -94,8 +94,12 @@ fn a_wrong_flag_is_named_with_a_valid_form() {
     ] {
         assert_names(&flags(&format!("{flag}={value}")).unwrap_err().to_string(), &[flag, form]);
     }
-    let error = host_with_soft_thresholds().error("--eviction-soft=nodefs.available<20%");
-    assert_names(&error, &["--eviction-soft:", "--eviction-soft-grace-period=nodefs.available="]);
+    let ignored = host_with_soft_thresholds().settings("--eviction-soft=nodefs.available<20%");
+    assert_eq!(summary(&ignored), "memory.available<1 pid.available<2");
+    assert_names(
+        &ignored.warnings[0],
+        &["--eviction-soft:", "--eviction-soft-grace-period=nodefs.available="],
+    );
 }
 
 #[test]
