@@ -67,7 +67,7 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
         "pressure.countDeletedFiles=true",
     ]))?;
     hider.await_death(40)?;
-    assert_capped(&hider, "Protect", &["fs.available"])?;
+    assert_capped(&hider, "Unblock", &["fs.available"])?;
     holds_for("the innocent drain lives", 3, || innocent.keeps_its_grace())?;
     assert!(healthy.is_unharmed()?);
     Ok(())

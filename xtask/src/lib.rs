@@ -2,6 +2,7 @@
 
 pub mod agent;
 pub mod api;
+pub mod arm64;
 pub mod bench;
 pub mod demo;
 pub mod generate;

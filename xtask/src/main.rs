@@ -14,6 +14,8 @@ enum Verb {
     Test(xtask::test::Args),
     /// Run node tests across versions of Kubernetes, cgroup versions and drivers
     Matrix(xtask::matrix::Args),
+    /// Cross-build the unit and process tests for arm64, and run them under emulation
+    Arm64,
     /// Measure the agent beside its peers
     #[command(subcommand)]
     Bench(xtask::bench::Benchmark),
@@ -33,6 +35,7 @@ fn main() -> ExitCode {
         Verb::Demo(args) => args.run(),
         Verb::Test(args) => args.run(),
         Verb::Matrix(args) => args.run(),
+        Verb::Arm64 => xtask::arm64::run(),
         Verb::Bench(benchmark) => benchmark.run(),
         Verb::Lab(verb) => verb.run(),
         Verb::Simulate(args) => args.run(),

@@ -39,7 +39,7 @@ enum Package {
 }
 
 impl Tool {
-    const fn debian(program: &'static str, package: &'static str) -> Self {
+    pub(crate) const fn debian(program: &'static str, package: &'static str) -> Self {
         Self { program, package: Package::Debian(package) }
     }
 
@@ -121,7 +121,7 @@ fn is_complete(prefix: &Path) -> bool {
     prefix.join(COMPLETE).exists()
 }
 
-fn install_debian(package: &str) -> Result<()> {
+pub(crate) fn install_debian(package: &str) -> Result<()> {
     let _turn = take_turn("apt")?;
     let install = ["install", "-y", "-qq", "--no-install-recommends"];
     apt_get(&install, package, Path::new("/"))

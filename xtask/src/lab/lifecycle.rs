@@ -26,7 +26,7 @@ pub struct Options {
     /// Give images and containers a filesystem of their own
     #[arg(long)]
     pub image_disk: bool,
-    /// The node's release of Debian. trixie also has crun, gVisor and systemd-oomd
+    /// The node's release of Debian. trixie also has AppArmor, crun and gVisor
     #[arg(long, default_value = "bookworm")]
     pub debian: Debian,
     /// What runs the node's containers. crun needs --debian trixie

@@ -37,8 +37,8 @@ const FILES: [(&str, &str); 11] = [
     ("var/lib/kubelet/config.yaml", include_str!("templates/kubelet.yaml")),
 ];
 
-/// What only the matrix and the benchmarks use, so that `.ci/run` does not wait for it.
-const TRIXIE_PACKAGES: &str = "apparmor,crun,runsc,systemd-oomd";
+/// What only the matrix uses, so that `.ci/run` does not wait for it.
+const TRIXIE_PACKAGES: &str = "apparmor,crun,runsc";
 
 fn rootfs(debian: Debian) -> PathBuf {
     cache_dir().join(if debian == Debian::Trixie { "rootfs-trixie" } else { "rootfs" })
@@ -129,10 +129,8 @@ fn write_disk(options: &Options) -> Result<()> {
     for unit in ["kubelet.service", "lab-shell.service"] {
         symlink(format!("../{unit}"), vacate(&root, &format!("{wanted}/{unit}"))?)?;
     }
-    // Only the benchmark runs these, and nothing may start by itself in the middle of a test.
-    for unit in ["earlyoom", "systemd-oomd"] {
-        vacate(&root, &format!("{wanted}/{unit}.service"))?;
-    }
+    // Only the benchmark runs earlyoom, and nothing may start by itself in the middle of a test.
+    vacate(&root, &format!("{wanted}/earlyoom.service"))?;
     fs::remove_dir_all(root.join("etc/systemd/system/timers.target.wants"))?;
 
     write_images(&rootfs(options.debian), &root)?;
