@@ -23,6 +23,8 @@ pressure:
   countDeletedFiles: false
 # Log, count and emit Events, but neither delete nor signal. The taint is still removed.
 dryRun: false
+# Act only in these namespaces, and treat the others as in a dry run. Empty means all.
+enforceNamespaces: []
 # Act a margin above a hard threshold, so that the kubelet never sees it crossed.
 actAhead: true
 # End a terminating pod before the kubelet evicts healthy pods in its place.

@@ -134,7 +134,7 @@ impl Backstop {
     async fn delete(&self, pod: &Pod) -> Result<(), ApiError> {
         let period = u32::try_from(pod.grace_period_seconds.max(0)).unwrap_or(u32::MAX);
         let period = NonZeroU32::new(period).unwrap_or(NonZeroU32::MIN);
-        if !self.dry_run {
+        if !self.dry_run && !pod.is_dry_run {
             match self.cluster.mark_disruption(pod).await {
                 // Without the right the pod goes unmarked. The delete finds out if it is gone.
                 Err(error) if !matches!(error.code, Some(403 | 404 | 409 | 422)) => {
@@ -159,7 +159,7 @@ impl Backstop {
 
     fn announce(&self, pod: &Pod, period: NonZeroU32) {
         let taints: Vec<_> = self.timers.taints().iter().map(ToString::to_string).collect();
-        let (taints, dry_run) = (taints.join(", "), self.dry_run);
+        let (taints, dry_run) = (taints.join(", "), self.dry_run || pod.is_dry_run);
         tracing::warn!(pod = pod.path(), uid = pod.uid, taints, dry_run, "missed taint eviction");
         let deleted = if dry_run { "Dry run: would be deleted" } else { "Deleted" };
         let Pod { namespace, name, uid, .. } = pod.clone();

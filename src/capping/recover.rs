@@ -22,7 +22,7 @@ impl Recovery {
     /// Takes a pod's `deletionTimestamp` for its deadline, if there is a receipt for that period.
     pub async fn deadlines(mut self) {
         const WARNING: &str = "recovering deadlines";
-        let deleted = self.first_list(|pod| pod.deletion.is_some()).await;
+        let deleted = self.first_list(|pod| pod.deletion.is_some() && !pod.is_dry_run).await;
         let mut backoff = Backoff::for_failures();
         for pod in deleted {
             let Some((stored, ends_at)) =
@@ -100,7 +100,11 @@ fn as_removed(stray: Stray, exclusions: &Exclusions) -> Option<Pod> {
     }
     let empty_dirs =
         empty_dirs.into_iter().map(|name| EmptyDir { name, size_limit: None }).collect();
-    Some(Pod { uid, namespace, name, empty_dirs, ..Pod::default() }.removed(Instant::now()))
+    let is_dry_run = exclusions.is_dry_run_in(&namespace);
+    Some(
+        Pod { uid, namespace, name, empty_dirs, is_dry_run, ..Pod::default() }
+            .removed(Instant::now()),
+    )
 }
 
 #[cfg(test)]

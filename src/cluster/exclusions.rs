@@ -21,9 +21,21 @@ pub struct Exclusions {
     #[arg(long, env = "GRACECAP_EXCLUDE_SELECTOR", value_name = "SELECTOR")]
     #[arg(value_delimiter = ';', value_parser = parse_selector)]
     exclude_selector: Vec<Selector>,
+
+    /// Act only in this namespace, and treat every other as --dry-run does [default: all]
+    ///
+    /// Repeatable, or separated by commas.
+    #[arg(long, env = "GRACECAP_ENFORCE_NAMESPACE", value_name = "NAMESPACE")]
+    #[arg(value_delimiter = ',', value_parser = namespace)]
+    enforce_namespace: Vec<String>,
 }
 
 impl Exclusions {
+    pub fn is_dry_run_in(&self, namespace: &str) -> bool {
+        !self.enforce_namespace.is_empty()
+            && !self.enforce_namespace.iter().any(|it| it == namespace)
+    }
+
     /// For a pod whose labels are unknown.
     pub fn may_exclude(&self, namespace: &str) -> bool {
         !self.exclude_selector.is_empty() || self.exclude(namespace, "")

@@ -15,6 +15,7 @@
   "GRACECAP_TAINT_EVICTION_BACKSTOP" (ternary "true" "" $settings.backstop)
   "GRACECAP_DRY_RUN" (ternary "true" "" $settings.dryRun)
   "GRACECAP_EXCLUDE_NAMESPACE" (join "," $settings.excludeNamespaces)
+  "GRACECAP_ENFORCE_NAMESPACE" (join "," $settings.enforceNamespaces)
   "GRACECAP_EXCLUDE_SELECTOR" (join ";" $values.excludeSelector)
   "GRACECAP_EXPECT_CONFINEMENT" (ternary "true" "" $settings.confined)
   "GRACECAP_NO_PRESSURE" (ternary "" "true" $settings.pressure) -}}

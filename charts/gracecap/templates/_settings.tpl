@@ -9,7 +9,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   "dry-run" $values.dryRun
   "restore-taint" $values.restoreTaint
   "taint-eviction-backstop" $values.taintEvictionBackstop -}}
-{{- $given := dict "taint" list "wait-for" list "exclude-namespace" list "listen" list -}}
+{{- $given := dict "taint" list "wait-for" list "exclude-namespace" list "enforce-namespace" list "listen" list -}}
 
 {{- $awaiting := "" -}}
 {{- range $argument := $values.extraArgs -}}
@@ -42,7 +42,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
 {{- /* A repeatable flag hides its environment variable, so the values are then repeated as flags. */ -}}
 {{- $args := list "run" -}}
 {{- $lists := dict -}}
-{{- range $flag, $items := dict "taint" $values.taints "wait-for" $values.waitFor "exclude-namespace" $values.excludeNamespaces -}}
+{{- range $flag, $items := dict "taint" $values.taints "wait-for" $values.waitFor "exclude-namespace" $values.excludeNamespaces "enforce-namespace" $values.enforceNamespaces -}}
   {{- $items = $items | default list -}}
   {{- if get $given $flag -}}
     {{- range $items }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end -}}
@@ -83,6 +83,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   "gates" (get $lists "wait-for")
   "gateKinds" $gateKinds
   "excludeNamespaces" (get $lists "exclude-namespace")
+  "enforceNamespaces" (get $lists "enforce-namespace")
   "listen" $listen
   "port" (splitList ":" $listen | last)
   "gke" (or $values.gke (contains "-gke" $version) (.Capabilities.APIVersions.Has "nodemanagement.gke.io/v1alpha1"))

@@ -41,6 +41,7 @@ pub fn measure(
         is_static: pod.mirror_of.is_some(),
         is_the_agent: sample.is_the_agent,
         is_excluded: pod.excluded,
+        is_dry_run: pod.is_dry_run,
         is_out_of_reach: sample.holds_the_runtime || is_hidden,
         termination: termination(tracked),
         is_finished: pod.finished,

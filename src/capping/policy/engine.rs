@@ -166,7 +166,7 @@ impl Policy {
             }
         }
         if !self.rules.dry_run {
-            for pod in pods {
+            for pod in pods.iter().filter(|pod| !pod.is_dry_run) {
                 let Some(victim) = self.victims.get_mut(&pod.uid) else { continue };
                 let step = victim.advance(pod, &self.shortages, now);
                 decision.actions.extend(step.map(|step| victim.action(pod, step)));
@@ -245,7 +245,10 @@ impl Policy {
             return Vec::new();
         }
         self.squeezed_at = Some(now);
-        pods.iter().filter(|pod| is_worth_squeezing(pod)).map(|pod| pod.uid.clone()).collect()
+        pods.iter()
+            .filter(|pod| is_worth_squeezing(pod) && !pod.is_dry_run)
+            .map(|pod| pod.uid.clone())
+            .collect()
     }
 
     /// Brings what is remembered of the pods up to date, and decides nothing.
@@ -254,6 +257,12 @@ impl Policy {
         let is_calm = self.shortages.near(now).next().is_none();
         self.releases.retain(|uid, _| present.contains(uid.as_str()));
         self.victims.retain(|uid, _| present.contains(uid.as_str()));
+        // A victim that lives on must not stand in for a real one under the next pressure.
+        for pod in pods.iter().filter(|pod| is_calm && pod.is_dry_run && !self.rules.dry_run) {
+            if self.victims.get(&pod.uid).is_some_and(|it| it.reason.shortage().is_some()) {
+                self.victims.remove(&pod.uid);
+            }
+        }
         self.said.retain(|uid, _| !is_calm && present.contains(uid.as_str()));
         self.history.note(pods, &self.readings, now);
         for pod in pods {

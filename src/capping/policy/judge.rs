@@ -73,7 +73,7 @@ impl Policy {
         let deadline = self.victims.get(&pod.uid)?.deadline;
         // A dry run's victim lives on. Counting it as ever about to go keeps the run from naming a
         // second victim that a real one would not have needed.
-        let deadline = if self.rules.dry_run { deadline.max(now) } else { deadline };
+        let deadline = if self.rules.is_dry_run_for(pod) { deadline.max(now) } else { deadline };
         (deadline <= now || !shortage.threshold.is_hard()).then_some(deadline)
     }
 }

@@ -24,6 +24,8 @@ pub struct MeasuredPod {
     pub is_the_agent: bool,
     /// It matches `--exclude-namespace` or `--exclude-selector`.
     pub is_excluded: bool,
+    /// It is treated as in a dry run, whether or not the other pods are.
+    pub is_dry_run: bool,
     /// Its runtime keeps its processes outside its cgroup, or its own shim inside.
     pub is_out_of_reach: bool,
     /// Someone has deleted it, or the kubelet is provably stopping all of it.

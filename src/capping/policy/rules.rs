@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::{StorageLimits, Threshold};
+use super::{MeasuredPod, StorageLimits, Threshold};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Rules {
@@ -18,6 +18,10 @@ pub struct Rules {
 }
 
 impl Rules {
+    pub fn is_dry_run_for(&self, pod: &MeasuredPod) -> bool {
+        self.dry_run || pod.is_dry_run
+    }
+
     /// Without a cap, a soft threshold leaves every pod its own grace period.
     pub fn acts_on(&self, threshold: &Threshold) -> bool {
         threshold.is_hard() || self.cap.is_some()

@@ -30,7 +30,7 @@ impl Announcer {
         node: watch::Receiver<Seen<Node>>,
         dry_run: bool,
     ) -> Self {
-        let counters = Counters::new(metrics, dry_run);
+        let counters = Counters::new(metrics);
         Self { cluster: cluster.clone(), events: events.clone(), counters, pods, node, dry_run }
     }
 
@@ -108,7 +108,8 @@ impl Announcer {
 
     fn capped(&self, object: &Pod, action: &Action, blamed: Option<&Pod>, at: Instant) {
         let (deadlines, seconds) = deadlines(object, action.deadline, at);
-        let (reason, end) = match self.dry_run {
+        let dry_run = self.dry_run || object.is_dry_run;
+        let (reason, end) = match dry_run {
             true => ("GracePeriodCapDryRun", "but for the dry run, the pod would end"),
             false => ("GracePeriodCapped", "the pod ends"),
         };
@@ -116,11 +117,10 @@ impl Announcer {
             "{}. {deadlines}; {end} in {seconds} s.",
             explain(&action.uid, &action.reason, blamed)
         );
-        let (pod, uid, rule, dry_run) =
-            (object.path(), &action.uid, action.reason.rule().name(), self.dry_run);
+        let (pod, uid, rule) = (object.path(), &action.uid, action.reason.rule().name());
         tracing::warn!(pod, uid, rule, dry_run, note, "grace period capped");
-        self.counters.count_cap(&action.reason);
-        if !self.dry_run {
+        self.counters.count_cap(&action.reason, dry_run);
+        if !dry_run {
             let (cluster, pods) = (self.cluster.clone(), self.pods.clone());
             tokio::spawn(cluster.record_deadline(
                 pods,

@@ -21,11 +21,10 @@ pub struct Counters {
     pub victims_stuck: Counter,
     pub impasses: Counter,
     pub deadline_lag: Histogram,
-    dry_run: bool,
 }
 
 impl Counters {
-    pub fn new(metrics: &Metrics, dry_run: bool) -> Self {
+    pub fn new(metrics: &Metrics) -> Self {
         let counters = Self {
             caps: metrics.register(
                 "caps",
@@ -48,29 +47,29 @@ impl Counters {
                 "From a pod's deadline until its last process was seen to be gone",
                 Histogram::new(LAG_BUCKETS),
             ),
-            dry_run,
         };
         // `increase` misses the first count of a series that did not start at zero.
         let pressure =
             Signal::ALL.map(|it| [Rule::Unblock, Rule::Protect].map(|rule| (rule, it.name())));
         let other = [Rule::Limit, Rule::Overdue].map(|rule| (rule, NO_SIGNAL));
         for (rule, signal) in pressure.into_iter().flatten().chain(other) {
-            counters.cap_series(rule, signal);
+            counters.cap_series(rule, signal, false);
+            counters.cap_series(rule, signal, true);
             counters.kill_series(rule, signal);
         }
         counters
     }
 
-    pub fn count_cap(&self, reason: &CapReason) {
-        self.cap_series(reason.rule(), signal_of(reason)).inc();
+    pub fn count_cap(&self, reason: &CapReason, dry_run: bool) {
+        self.cap_series(reason.rule(), signal_of(reason), dry_run).inc();
     }
 
     pub fn count_kill(&self, reason: &CapReason) {
         self.kill_series(reason.rule(), signal_of(reason)).inc();
     }
 
-    fn cap_series(&self, rule: Rule, signal: &str) -> Counter {
-        let dry_run = ("dry_run", self.dry_run.to_string());
+    fn cap_series(&self, rule: Rule, signal: &str, dry_run: bool) -> Counter {
+        let dry_run = ("dry_run", dry_run.to_string());
         self.caps.get_or_create_owned(&[
             ("rule", rule.name().into()),
             ("signal", signal.into()),

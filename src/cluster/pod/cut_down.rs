@@ -33,6 +33,7 @@ impl From<Wire> for Parsed {
             deletion: None,
             stopping: proof(&spec, &status).map(|proof| Stopping { proof, since: Instant::now() }),
             excluded: false,
+            is_dry_run: false,
             created_at: metadata.creation_timestamp,
             ready_since: status.ready_condition().and_then(|it| it.last_transition_time),
             mirror_of: metadata.annotations.mirror,

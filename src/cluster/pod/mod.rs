@@ -30,6 +30,8 @@ pub struct Pod {
     /// Not kept once its proof is gone: a kubelet that restarts may take the pod up again.
     pub stopping: Option<Stopping>,
     pub excluded: bool,
+    /// `--enforce-namespace` leaves its namespace out.
+    pub is_dry_run: bool,
     /// For a mirror pod, its static pod's config hash.
     pub mirror_of: Option<String>,
     /// The name of the DaemonSet that controls the pod.
@@ -85,6 +87,7 @@ impl Pod {
     ) -> Self {
         let Parsed { mut pod, stored, labels } = parsed;
         pod.excluded = exclusions.exclude(&pod.namespace, &labels);
+        pod.is_dry_run = exclusions.is_dry_run_in(&pod.namespace);
         if let Some(stopping) = &mut pod.stopping {
             stopping.since = known.and_then(|it| it.stopping).map_or(now, |before| before.since);
         }

@@ -201,6 +201,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         stopping: None,
         has_runtime_class: true,
         excluded: true,
+        is_dry_run: false,
         mirror_of: Some("hash".into()),
         daemonset: Some("set".into()),
         ready: true,

@@ -109,3 +109,13 @@ proptest! {
         prop_assert!(ended.iter().all(|one| total >= shortfall && total - one < shortfall));
     }
 }
+
+#[test]
+fn a_pod_in_a_dry_run_is_only_named_and_stands_in_for_no_real_victim_later() {
+    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 400, 0)]));
+    scene.add_deleted("watched", 900).is_dry_run = true;
+    scene.add_deleted("enforced", 200);
+    assert_eq!(scene.set(Signal::Memory, 300).run(20.0), ["0 watched unblock until 0"]);
+    scene.set(Signal::Memory, 900).run(60.0);
+    assert_eq!(capped(scene.grow(Signal::Memory, &[("enforced", 50.0)], 20.0)), "enforced unblock");
+}
