@@ -33,6 +33,8 @@ protectHealthyPods: true
 includeStoppingPods: true
 # End any pod whose shortened grace period has run out, pressure or not.
 enforceOverdue: false
+# How long before its foreseen kill a pod gets the signal that it has asked for; `0s` sends none. Empty means the agent's default.
+lastCallLead: ""
 # Namespaces whose pods are never capped.
 excludeNamespaces: []
 # A label selector for pods that are never capped, or a list of them.

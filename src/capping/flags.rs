@@ -47,6 +47,12 @@ pub struct Flags {
     #[arg(value_parser = parse_duration, default_value = "20s")]
     pub(super) disk_reclaim_wait: Duration,
 
+    /// How long before its foreseen kill a pod gets the signal that its gracecap/last-call
+    /// annotation names. 0s sends none
+    #[arg(long, env = "GRACECAP_LAST_CALL_LEAD", value_name = "DURATION")]
+    #[arg(value_parser = parse_duration, default_value = "10s")]
+    pub(super) last_call_lead: Duration,
+
     /// The prefix under which the host's /proc, /sys/fs/cgroup and other directories appear
     #[arg(long, env = "GRACECAP_HOST_ROOT", value_name = "DIR", default_value = "/")]
     #[arg(value_parser = directory, help_heading = "Host")]

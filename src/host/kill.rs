@@ -46,9 +46,10 @@ impl Signaller {
         outcome
     }
 
-    /// SIGTERM to the main process alone, as the runtime would send it.
-    pub fn terminate(&self, container: &ContainerCgroup) -> Result<(), Error> {
-        signal(container, container.main_process(&self.0)?.as_slice(), Signal::TERM)
+    /// To the main process alone, as the runtime sends SIGTERM. That is the signal if none is given.
+    pub fn ask(&self, container: &ContainerCgroup, number: Option<i32>) -> Result<(), Error> {
+        let asked = number.and_then(Signal::from_named_raw).unwrap_or(Signal::TERM);
+        signal(container, container.main_process(&self.0)?.as_slice(), asked)
     }
 }
 

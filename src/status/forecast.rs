@@ -5,7 +5,9 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
-use crate::capping::policy::{Blame, CapReason, Judgement, Liveness, MeasuredPod, Spared, Verdict};
+use crate::capping::policy::{
+    Blame, CapReason, Judgement, Liveness, MeasuredPod, SpareReason, Spared, Verdict,
+};
 use crate::capping::report::{explain, explain_sparing, title, why_exempt, why_spared};
 use crate::cluster::Pod;
 
@@ -29,7 +31,7 @@ pub struct Forecaster<'a> {
     snapshot: &'a Snapshot,
     /// Of each shortage, in the order in which they are answered.
     judgements: Vec<Judgement<'a>>,
-    /// Of the first byte of a memory shortfall.
+    /// Of the first byte of a shortfall on the threshold that is nearest.
     if_short: Option<Judgement<'a>>,
 }
 
@@ -41,7 +43,7 @@ impl<'a> Forecaster<'a> {
         Self {
             snapshot,
             judgements,
-            if_short: policy.if_memory_were_short(*at).as_ref().map(judge),
+            if_short: policy.nearest().map(|it| judge(&it.as_if_just_met(*at))),
         }
     }
 
@@ -89,11 +91,27 @@ impl<'a> Forecaster<'a> {
                 self.blamed(&judgement.blame),
             );
         }
-        let outcome = self.if_short.as_ref().and_then(|judgement| match judgement.of(pod)? {
-            Verdict::End { rule, .. } => Some(format!("{} would end it", title(rule))),
-            Verdict::Spare(reason) => Some(why_spared(reason, self.blamed(&judgement.blame))),
-        });
-        outcome.map_or("no pressure".into(), |it| format!("no pressure; if memory ran short, {it}"))
+        let Some((judgement, verdict)) =
+            self.if_short.as_ref().and_then(|it| Some((it, it.of(pod)?)))
+        else {
+            return "no pressure".into();
+        };
+        let (signal, blamed) = (judgement.shortage.threshold.signal, self.blamed(&judgement.blame));
+        let outcome = match verdict {
+            Verdict::End { rule, .. } => format!("{} would end it", title(rule)),
+            // Healthy pods' files are walked only near a threshold.
+            Verdict::Spare(SpareReason::Awaiting) => {
+                "it would be ended, unless a healthy pod were the cause".into()
+            }
+            Verdict::Spare(SpareReason::CauseGoesFirst) => {
+                format!(
+                    "the kubelet would evict {} first",
+                    blamed.map_or("another pod".into(), Pod::path)
+                )
+            }
+            Verdict::Spare(reason) => why_spared(reason, blamed),
+        };
+        format!("no pressure; if {signal} ran short, {outcome}")
     }
 
     fn blamed(&self, blame: &Blame) -> Option<&Pod> {

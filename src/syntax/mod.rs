@@ -7,10 +7,12 @@ mod duration;
 mod names;
 mod quantity;
 mod selector;
+mod signal;
 mod switch;
 
 pub use duration::parse_duration;
 pub use names::{is_dns_label, is_dns_subdomain, is_qualified_name};
 pub use quantity::parse_quantity;
 pub use selector::parse_selector;
+pub use signal::parse_catchable_signal;
 pub use switch::Switch;

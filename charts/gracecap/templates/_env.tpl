@@ -26,6 +26,7 @@
   "GRACECAP_INCLUDE_STOPPING_PODS" (ternary "false" "" (eq (toString $values.includeStoppingPods) "false"))
   "GRACECAP_PROTECT_HEALTHY_PODS" (ternary "" "false" $values.protectHealthyPods)
   "GRACECAP_ENFORCE_OVERDUE" (ternary "true" "" $values.enforceOverdue)
+  "GRACECAP_LAST_CALL_LEAD" $values.lastCallLead
   "GRACECAP_MIN_MEM_AVAILABLE" (include "gracecap.text" $values.minMemAvailable)
   "GRACECAP_EVICTION_HARD" $values.evictionHard
   "GRACECAP_EVICTION_SOFT" $values.evictionSoft

@@ -68,11 +68,18 @@ impl RealEnforcer {
         stop: Stop,
     ) -> Result<(), host::Error> {
         let container = pod.containers.iter().find(|it| it.id.as_deref() == Some(cgroup.id()));
-        match (stop, container.map(|container| container.may_lack_sigterm)) {
-            (Stop::Kill, _) | (Stop::Terminate, Some(false)) => self.signaller.kill(cgroup),
-            (Stop::Terminate, Some(true)) => self.signaller.terminate(cgroup),
+        match (stop, container) {
+            (Stop::Kill, _) => self.signaller.kill(cgroup),
             // The sandbox, most likely. In a shared pid namespace its end is everyone's.
-            (Stop::Terminate, None) => Ok(()),
+            (Stop::Terminate | Stop::LastCall, None) => Ok(()),
+            (Stop::Terminate, Some(it)) if it.may_lack_sigterm => {
+                self.signaller.ask(cgroup, it.stop_signal)
+            }
+            (Stop::Terminate, Some(_)) => self.signaller.kill(cgroup),
+            (Stop::LastCall, Some(_)) => match pod.last_call {
+                Some(Ok(number)) => self.signaller.ask(cgroup, Some(number)),
+                _ => Ok(()),
+            },
         }
     }
 }
@@ -83,7 +90,9 @@ impl Enforcer for RealEnforcer {
         let each = cgroup.parts().and_then(|parts| {
             parts.iter().map(|it| self.signal_one(pod, it, stop)).fold(Ok(()), Result::and)
         });
-        let _ = self.releases.try_send(cgroup.clone());
+        if stop != Stop::LastCall {
+            let _ = self.releases.try_send(cgroup.clone());
+        }
         each.map_err(|error| error.to_string())
     }
 

@@ -53,6 +53,7 @@ pub fn measure(
         tmpfs: memory.tmpfs,
         processes: sample.processes,
         storage: disk.filter(|_| pod.is_terminating()).map(|disk| storage(pod, disk, spaces)),
+        wants_a_last_call: matches!(pod.last_call, Some(Ok(_))),
         may_lack_sigterm: pod.containers.iter().any(|container| container.may_lack_sigterm),
     }
 }

@@ -45,6 +45,10 @@ pub enum Notice {
         impasse: Impasse,
         pods: Pods,
     },
+    /// With how sending it went.
+    LastCall(Arc<Pod>, Result<(), String>),
+    /// The pod asks for a last call, and names no signal.
+    InvalidLastCall(Arc<Pod>),
     Squeezing(Arc<Pod>),
     /// Comes in place of the step of a first signal that did not reach every container.
     SignalFailed {

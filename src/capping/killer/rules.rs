@@ -39,6 +39,7 @@ pub fn rules(flags: &Flags, settings: &Settings, kubelet: Behaviour, spaces: &Sp
         protect: flags.protect_healthy_pods,
         enforce_overdue: flags.enforce_overdue,
         disk_reclaim_wait: flags.disk_reclaim_wait,
+        last_call_lead: flags.last_call_lead,
         dry_run: flags.dry_run,
     }
 }

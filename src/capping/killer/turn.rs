@@ -13,7 +13,7 @@ use super::tracked::TrackedPods;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
-use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, Step};
+use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, Step, Stop};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
@@ -37,6 +37,8 @@ pub struct Killer {
     pub(super) pods: TrackedPods,
     pub(super) spaces: Spaces,
     pub(super) problems: Problems,
+    /// What inputs have given cause to say, until the next turn.
+    heard: Vec<Notice>,
     /// When a change to a terminating pod is to be looked at.
     news_due: Option<Instant>,
     decided_at: Option<Instant>,
@@ -52,6 +54,7 @@ impl Killer {
             version: KubeletVersion::default(),
             pods: TrackedPods::default(),
             problems: Problems::default(),
+            heard: Vec::new(),
             news_due: None,
             decided_at: None,
             planned: None,
@@ -70,6 +73,13 @@ impl Killer {
                 }
                 if pod.is_terminating() {
                     self.note_news(host.now());
+                }
+                let before = self.pods.object(&pod.uid);
+                if matches!(pod.last_call, Some(Err(_)))
+                    && !pod.finished
+                    && before.is_none_or(|it| it.last_call != pod.last_call)
+                {
+                    self.heard.push(Notice::InvalidLastCall(pod.clone()));
                 }
                 self.pods.apply(pod);
             }
@@ -104,14 +114,14 @@ impl Killer {
 
     pub fn turn(&mut self, host: &mut impl Host, mode: &mut Mode<impl Enforcer>) -> Vec<Notice> {
         let now = self.observe(host);
-        let mut notices = Vec::new();
+        let mut notices = std::mem::take(&mut self.heard);
         if self.news_due.is_some_and(|due| due <= now) || self.policy.wants_pods(now) {
             // The node is read again after the pods, so that memory which a pod gives back in
             // between is counted twice rather than not at all.
             let pods = self.measure(true, host);
             let now = self.observe(host);
             let decision = self.policy.decide(&pods, now);
-            notices = self.act(decision, host, mode);
+            notices.extend(self.act(decision, host, mode));
             for pod in &pods {
                 self.pods.retire(pod, self.policy.victim(&pod.uid).is_some(), now);
             }
@@ -166,6 +176,10 @@ impl Killer {
             notices.push(Notice::Step { pod, action, blamed, at: host.now() });
         }
         if let Mode::Live(enforcer) = mode {
+            for pod in decision.last_calls.iter().filter_map(|uid| self.pods.object(uid)) {
+                let sent = enforcer.signal(&pod, host.cgroup(&pod.uid), Stop::LastCall);
+                notices.push(Notice::LastCall(pod, sent));
+            }
             for pod in decision.squeezes.iter().filter_map(|uid| self.pods.object(uid)) {
                 enforcer.squeeze(&pod, host.cgroup(&pod.uid));
                 notices.push(Notice::Squeezing(pod));

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use super::growth::History;
 use super::page_cache::is_worth_squeezing;
 use super::release::Release;
-use super::shortage::{Shortages, State};
+use super::shortage::Shortages;
 use super::victim::Victim;
 use super::{
-    Action, Blame, CapReason, Impasse, Judgement, Liveness, MeasuredPod, Readings, Resource, Rules,
-    Shortage, Signal, SpareReason, Step, Verdict,
+    Action, Blame, CapReason, Impasse, Judgement, Liveness, MeasuredPod, Readings, Rules, Shortage,
+    Signal, SpareReason, Step, Verdict,
 };
 
 /// A squeeze is asked for again this often while the cache keeps coming back.
@@ -29,7 +29,7 @@ const SQUEEZE_SPACING: Duration = Duration::from_secs(1);
 ///   run none is signalled or squeezed.
 /// - No deadline is set unless a threshold is met or within its margin, a storage limit is passed,
 ///   a shortened period is over, or an earlier run set it. An unknown reading or usage sets none.
-/// - A deadline only moves earlier, and no signal comes before it.
+/// - A deadline only moves earlier, and no signal but a last call comes before it.
 /// - Under a soft threshold no pod gets less than the cap.
 /// - What is known of a pod is forgotten at the first decision that it is missing from.
 #[derive(Clone, Debug)]
@@ -42,6 +42,8 @@ pub struct Policy {
     pub(super) releases: BTreeMap<String, Release>,
     pub(super) victims: BTreeMap<String, Victim>,
     said: BTreeMap<String, Vec<(Signal, SpareReason)>>,
+    /// The UIDs of the pods that have had their last call.
+    pub(super) called: BTreeSet<String>,
     pub(super) has_terminating: bool,
     pub(super) has_candidate: bool,
     decided_at: Option<Instant>,
@@ -59,6 +61,8 @@ pub struct Decision {
     pub actions: Vec<Action>,
     /// The UIDs of candidates whose page cache the kernel is to take back.
     pub squeezes: Vec<String>,
+    /// The UIDs of candidates that are to get their last call.
+    pub last_calls: Vec<String>,
     /// Each is given once for as long as the pressure lasts.
     pub spared: Vec<Spared>,
     /// So is this.
@@ -83,6 +87,7 @@ impl Policy {
             releases: BTreeMap::new(),
             victims: BTreeMap::new(),
             said: BTreeMap::new(),
+            called: BTreeSet::new(),
             has_terminating: false,
             has_candidate: false,
             decided_at: None,
@@ -174,9 +179,14 @@ impl Policy {
             decision.squeezes = self.squeezes(pods, now);
         }
         // Judging again must not hold up a first signal.
-        if !self.cannot_help && !decision.actions.iter().any(|it| it.step == Step::Cap) {
-            decision.impasse = self.impasse(pods, now);
-            self.cannot_help = decision.impasse.is_some();
+        if !decision.actions.iter().any(|it| matches!(it.step, Step::Signal { first: true, .. })) {
+            let next_call;
+            (decision.last_calls, next_call) = self.last_calls(pods, now);
+            later.extend(next_call);
+            if !self.cannot_help {
+                decision.impasse = self.impasse(pods, now);
+                self.cannot_help = decision.impasse.is_some();
+            }
         }
         self.next_due = later.into_iter().min();
         self.decided_at = Some(now);
@@ -263,6 +273,7 @@ impl Policy {
                 self.victims.remove(&pod.uid);
             }
         }
+        self.called.retain(|uid| present.contains(uid.as_str()));
         self.said.retain(|uid, _| !is_calm && present.contains(uid.as_str()));
         self.history.note(pods, &self.readings, now);
         for pod in pods {
@@ -310,19 +321,19 @@ impl Policy {
         self.victims.get(uid).map(|victim| (victim.deadline, &victim.reason))
     }
 
-    /// The memory threshold with the least room, as it would be if it had just been met.
-    pub fn if_memory_were_short(&self, now: Instant) -> Option<Shortage> {
-        let memory = self.shortages.all().filter(|it| it.resource() == Resource::Memory);
-        let mut nearest =
-            *memory.min_by_key(|it| it.reading.available.saturating_sub(it.level()))?;
-        nearest.reading.available = nearest.level().saturating_sub(1);
-        nearest.reading.reclaimable = 0;
-        Some(Shortage { state: State::Met { since: now }, ..nearest })
+    /// The threshold that will be met soonest at the present fall. Where that is over an hour away
+    /// for each, the one with the least room for its capacity.
+    pub fn nearest(&self) -> Option<&Shortage> {
+        let distance = |it: &&Shortage| {
+            let share = it.headroom() as f64 / it.reading.capacity.max(1) as f64;
+            (it.time_to_go().unwrap_or(Duration::MAX), (share * 1e6) as u64)
+        };
+        self.shortages.all().filter(|it| self.rules.acts_on(&it.threshold)).min_by_key(distance)
     }
 
     #[cfg(test)]
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
         let by_uid = self.releases.keys().chain(self.victims.keys()).chain(self.said.keys());
-        by_uid.chain(self.history.remembered())
+        by_uid.chain(&self.called).chain(self.history.remembered())
     }
 }

@@ -12,7 +12,7 @@
 //!
 //! `due.rs` gives a chosen pod its deadline. It is then a *victim*, and `victim.rs` takes it to its
 //! end. `engine.rs` holds the state between decisions, and `pace.rs` says when to look again.
-//! `impasse.rs` notices when the agent cannot help.
+//! `last_call.rs` warns a pod that has asked for it, and `impasse.rs` notices when the agent cannot help.
 
 mod blame;
 mod choose;
@@ -22,6 +22,7 @@ mod fall;
 mod growth;
 mod impasse;
 mod judge;
+mod last_call;
 mod limit;
 mod low_timer;
 mod need;

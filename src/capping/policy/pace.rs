@@ -50,7 +50,7 @@ impl Policy {
                 // A disk's readings wake the killer when they arrive.
                 _ => return None,
             };
-            Some(Duration::from_secs_f64(headroom(it) as f64 / fill).max(shortest))
+            Some(Duration::from_secs_f64(it.headroom() as f64 / fill).max(shortest))
         });
         each.fold(longest, Duration::min)
     }
@@ -79,7 +79,7 @@ impl Policy {
     pub fn disk_pace(&self, now: Instant) -> DiskPace {
         let is_near = self.shortages.near(now).any(Resource::is_disk);
         let is_close = |it: &Shortage| match it.resource() {
-            Resource::Bytes(_) => it.threshold.is_hard() && headroom(it) < LITTLE_DISK,
+            Resource::Bytes(_) => it.threshold.is_hard() && it.headroom() < LITTLE_DISK,
             _ => false,
         };
         let interval = match self.has_candidate {
@@ -93,8 +93,4 @@ impl Policy {
     pub fn is_near(&self, resource: Resource, now: Instant) -> bool {
         self.shortages.near(now).any(|near| near == resource)
     }
-}
-
-fn headroom(shortage: &Shortage) -> u64 {
-    shortage.reading.available.saturating_sub(shortage.level())
 }

@@ -47,6 +47,7 @@ pub struct MeasuredPod {
     pub storage: Option<Storage>,
     /// A preStop hook or the sidecar order may still be holding back a container's SIGTERM.
     pub may_lack_sigterm: bool,
+    pub wants_a_last_call: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -14,6 +14,7 @@ pub struct Rules {
     pub protect: bool,
     pub enforce_overdue: bool,
     pub disk_reclaim_wait: Duration,
+    pub last_call_lead: Duration,
     pub dry_run: bool,
 }
 

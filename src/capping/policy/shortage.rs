@@ -60,6 +60,23 @@ impl Shortage {
         self.threshold.level.of(self.reading.capacity)
     }
 
+    pub fn headroom(&self) -> u64 {
+        self.reading.available.saturating_sub(self.level())
+    }
+
+    /// At the present fall. `None` if that is over an hour, which says little.
+    pub fn time_to_go(&self) -> Option<Duration> {
+        let time = Duration::try_from_secs_f64(self.headroom() as f64 / self.fall_per_second).ok();
+        let time = if self.headroom() == 0 { Some(Duration::ZERO) } else { time };
+        time.filter(|time| *time <= Duration::from_secs(3600))
+    }
+
+    /// The same threshold, as it would be if it had just been met. Its cache is not counted on.
+    pub fn as_if_just_met(&self, now: Instant) -> Self {
+        let reading = Reading::new(self.level().saturating_sub(1), self.reading.capacity);
+        Self { reading, state: State::Met { since: now }, ..*self }
+    }
+
     pub fn met_since(&self) -> Option<Instant> {
         self.state.met_since()
     }
@@ -85,8 +102,8 @@ impl Shortage {
 
     /// Whether the threshold is met, or the fall will reach it within `time`.
     pub(super) fn is_reached_within(&self, time: Duration) -> bool {
-        let headroom = self.reading.available.saturating_sub(self.level());
-        self.state != State::NotMet || (headroom as f64) < self.fall_per_second * time.as_secs_f64()
+        self.state != State::NotMet
+            || (self.headroom() as f64) < self.fall_per_second * time.as_secs_f64()
     }
 
     /// The same shortage once it is known that a kill stops this share of the fall at once. On

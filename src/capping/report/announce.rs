@@ -47,6 +47,8 @@ impl Announcer {
                 Notice::CannotHelp { impasse, pods } => {
                     self.cannot_help(explain_impasse(&impasse, &pods))
                 }
+                Notice::LastCall(pod, sent) => self.last_call(&pod, sent),
+                Notice::InvalidLastCall(pod) => self.invalid_last_call(&pod),
                 Notice::Squeezing(pod) => {
                     tracing::info!(pod = pod.path(), uid = pod.uid, "squeezing its page cache");
                 }
@@ -96,7 +98,7 @@ impl Announcer {
                 self.counters.count_kill(&action.reason);
                 tracing::info!(pod, uid, rule, "killed");
             }
-            Step::Signal { stop: Stop::Kill, first: false } => {}
+            Step::Signal { .. } => {}
             Step::Exited => {
                 self.counters.deadline_lag.observe(lag.as_secs_f64());
                 tracing::info!(pod, uid, lag_ms, "victim exited");
@@ -130,6 +132,29 @@ impl Announcer {
             ));
         }
         self.publish(object, reason, "CapGracePeriod", note);
+    }
+
+    fn last_call(&self, object: &Pod, sent: Result<(), String>) {
+        let note = match sent {
+            Ok(()) => "The pod is about to be ended early. Its containers have \
+                       been sent the signal that it asked for."
+                .to_owned(),
+            Err(cause) => {
+                format!("The pod is about to be ended, and its last call failed: {cause}")
+            }
+        };
+        tracing::info!(pod = object.path(), uid = object.uid, note, "last call");
+        self.counters.last_calls.inc();
+        self.publish(object, "LastCall", "Signal", note);
+    }
+
+    fn invalid_last_call(&self, object: &Pod) {
+        let Some(Err(text)) = &object.last_call else { return };
+        let note = format!(
+            "The annotation gracecap/last-call is {text:?}, so the pod gets no last call. Name a \
+             signal that can be caught, such as SIGUSR1 or SIGQUIT."
+        );
+        self.publish(object, "InvalidLastCall", "Signal", note);
     }
 
     fn cannot_help(&self, note: String) {

@@ -20,6 +20,7 @@ pub struct Counters {
     kills: Family<Labels<2>, Counter>,
     pub victims_stuck: Counter,
     pub impasses: Counter,
+    pub last_calls: Counter,
     pub deadline_lag: Histogram,
 }
 
@@ -40,6 +41,11 @@ impl Counters {
             impasses: metrics.register(
                 "impasses",
                 "Spells of pressure in which the agent said that it cannot help",
+                Counter::default(),
+            ),
+            last_calls: metrics.register(
+                "last_calls",
+                "Pods sent the signal that they asked for before a kill",
                 Counter::default(),
             ),
             deadline_lag: metrics.register(

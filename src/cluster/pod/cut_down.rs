@@ -8,6 +8,7 @@ use super::resources::{Amounts, Request, WireQuantity};
 use super::stopping::{Stopping, proof};
 use super::wire::{Condition, ContainerSpec, ContainerStatus, Owner, Spec, Status, Volume, Wire};
 use super::{Container, EmptyDir, Pod, StoredDeletion};
+use crate::syntax::parse_catchable_signal;
 
 /// A pod by its object alone. Each item of a list is cut down to this as soon as it is read.
 #[derive(Deserialize)]
@@ -44,6 +45,9 @@ impl From<Wire> for Parsed {
             priority: spec.priority,
             grace_period_seconds: spec.termination_grace_period_seconds,
             pre_stop_sleep_seconds: sleep.try_into().unwrap_or_default(),
+            last_call: (metadata.annotations.last_call).map(|name| {
+                parse_catchable_signal(&name).ok_or_else(|| name.chars().take(40).collect())
+            }),
             memory_request: spec.total(|it| it.memory, |it| it.allocated(&status)),
             storage_request: spec.total(|it| it.storage, |it| &it.resources.requests),
             storage_limit: Some(
@@ -122,6 +126,7 @@ impl ContainerSpec {
             name: self.name.clone(),
             id: own.and_then(|own| Some(own.container_id.split_once("://")?.1.to_owned())),
             storage_limit: self.resources.limits.storage.map(|limit| limit.0),
+            stop_signal: parse_catchable_signal(&self.lifecycle.stop_signal),
             is_init,
             is_sidecar,
             may_lack_sigterm: self.lifecycle.pre_stop.is_some() || is_sidecar,

@@ -47,6 +47,8 @@ pub struct Pod {
     pub grace_period_seconds: i64,
     /// The longest native `preStop.sleep`.
     pub pre_stop_sleep_seconds: u64,
+    /// The signal that it asks for before a kill, or else the start of what it wrote.
+    pub last_call: Option<Result<i32, String>>,
     pub memory_request: Request,
     pub storage_request: Request,
     pub storage_limit: Option<u64>,
@@ -69,6 +71,8 @@ pub struct Container {
     /// The runtime's id, once the pod's status shows it.
     pub id: Option<String>,
     pub storage_limit: Option<u64>,
+    /// In place of SIGTERM.
+    pub stop_signal: Option<i32>,
     pub is_init: bool,
     /// An init container that runs beside the others.
     pub is_sidecar: bool,

@@ -130,7 +130,13 @@ fn every_field_that_is_read_has_the_apis_name() {
             namespace: Some("ns".into()),
             name: Some("n".into()),
             labels: Some([("app".into(), "db".into())].into()),
-            annotations: Some([("kubernetes.io/config.mirror".into(), "hash".into())].into()),
+            annotations: Some(
+                [
+                    ("kubernetes.io/config.mirror".into(), "hash".into()),
+                    ("gracecap/last-call".into(), "usr1".into()),
+                ]
+                .into(),
+            ),
             owner_references: Some(vec![meta::OwnerReference {
                 api_version: "apps/v1".into(),
                 kind: "DaemonSet".into(),
@@ -187,6 +193,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         name: name.into(),
         id: Some(format!("{name}-id")),
         storage_limit: Some(limit),
+        stop_signal: None,
         is_init: is_sidecar,
         is_sidecar,
         may_lack_sigterm: true,
@@ -209,6 +216,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         priority: 5,
         grace_period_seconds: 60,
         pre_stop_sleep_seconds: 9,
+        last_call: Some(Ok(10)),
         memory_request: Request { without_sidecars: 110, ..Request::of(111) },
         storage_request: Request { without_sidecars: 220, ..Request::of(222) },
         storage_limit: Some(244),

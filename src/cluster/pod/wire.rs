@@ -36,6 +36,8 @@ pub struct Metadata {
 pub struct Annotations {
     #[serde(rename = "kubernetes.io/config.mirror")]
     pub mirror: Option<String>,
+    #[serde(rename = "gracecap/last-call")]
+    pub last_call: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
@@ -76,6 +78,7 @@ pub struct ContainerSpec {
 #[serde(default, rename_all = "camelCase")]
 pub struct Lifecycle {
     pub pre_stop: Option<Hook>,
+    pub stop_signal: String,
 }
 
 #[derive(Default, Deserialize)]

@@ -28,7 +28,7 @@ fn sigkill_reaches_every_member_and_no_other_process() {
     signaller.kill(&container_of(&tree, &[&first, &second])).unwrap();
     assert_eq!([&mut first, &mut second].map(ended_by), [Some(Signal::KILL.as_raw()); 2]);
     // Had the kill reached it, it would not live to die of this.
-    signaller.terminate(&container_of(&tree, &[&outsider])).unwrap();
+    signaller.ask(&container_of(&tree, &[&outsider]), None).unwrap();
     assert_eq!(ended_by(&mut outsider), Some(Signal::TERM.as_raw()));
 }
 

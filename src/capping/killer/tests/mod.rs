@@ -183,6 +183,40 @@ fn a_removed_pod_is_forgotten_in_the_end_even_if_no_cgroup_can_be_read() {
 }
 
 #[test]
+fn a_last_call_that_names_no_catchable_signal_is_reported_once() {
+    for (name, reports) in [("SIGUSR1", 0), ("quit", 0), ("SIGKILL", 1), ("10", 1), ("", 1)] {
+        let mut node = Node::new(&[]);
+        for priority in [1, 2] {
+            let metadata = json!({"annotations": {"gracecap/last-call": name}});
+            node.add("worker", 1, json!({"metadata": metadata, "spec": {"priority": priority}}));
+        }
+        let notices = node.killer.turn(&mut node.host, &mut node.mode);
+        let is_report = |it: &&Notice| matches!(it, Notice::InvalidLastCall(_));
+        assert_eq!(notices.iter().filter(is_report).count(), reports, "{name}");
+    }
+}
+
+#[test]
+fn a_containers_own_stop_signal_takes_the_place_of_sigterm() {
+    use std::os::unix::process::ExitStatusExt;
+
+    let mut sleeper = std::process::Command::new("sleep").arg("60").spawn().unwrap();
+    let (mut node, stat) =
+        (Node::new(&["--enforce-overdue"]), format!("proc/{}/stat", sleeper.id()));
+    let object = json!({
+        "metadata": {"uid": "web"},
+        "spec": {"containers": [{"name": "main", "lifecycle": {"preStop": {}, "stopSignal": "SIGUSR2"}}]},
+        "status": {"containerStatuses": [{"name": "main", "containerID": "containerd://main"}]},
+    });
+    node.add("web", 1, object.clone());
+    node.tree.put(&format!("{PODS}/podweb/main/cgroup.procs"), sleeper.id().to_string());
+    node.tree.put(&stat, fs::read(format!("/{stat}")).unwrap());
+    node.killer.take(Input::Pod(Arc::new(pod_from(object).removed(node.host.1))), &mut node.host);
+    node.steps();
+    assert_eq!(sleeper.wait().unwrap().signal(), Some(rustix::process::Signal::USR2.as_raw()));
+}
+
+#[test]
 fn a_dry_run_holds_nothing_that_can_signal() {
     let mut node = Node::new(&["--dry-run"]);
     assert!(matches!(node.mode, Mode::DryRun));

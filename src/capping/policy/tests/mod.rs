@@ -2,6 +2,7 @@ mod blaming;
 mod choosing;
 mod histories;
 mod impasses;
+mod last_calls;
 mod limits;
 mod margins;
 mod page_cache;
@@ -36,6 +37,7 @@ fn rules(thresholds: &[Threshold]) -> Rules {
         protect: true,
         enforce_overdue: false,
         disk_reclaim_wait: seconds(20.0),
+        last_call_lead: seconds(10.0),
         dry_run: false,
     }
 }
@@ -153,9 +155,11 @@ impl Scene {
         while self.now < end {
             self.policy.observe(self.readings, self.now);
             if self.now == begin || self.policy.wants_pods(self.now) {
-                let Decision { actions, squeezes, spared, impasse } =
+                let Decision { actions, squeezes, spared, impasse, last_calls, .. } =
                     self.policy.decide(&self.pods, self.now);
                 log.extend(actions.iter().filter_map(|action| self.describe(action)));
+                let time = (self.now - self.start).as_secs_f64().round();
+                log.extend(last_calls.iter().map(|uid| format!("{time} {uid} called")));
                 self.squeezed.extend(squeezes);
                 self.impasses.extend(impasse.map(|it| it.pods));
                 self.spared.extend(spared.into_iter().map(|it| (it.uid, it.reason)));
