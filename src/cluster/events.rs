@@ -46,6 +46,13 @@ pub enum Subject {
         name: String,
         uid: String,
     },
+    Workload {
+        api_version: String,
+        kind: String,
+        namespace: String,
+        name: String,
+        uid: String,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -102,7 +109,8 @@ impl Events {
             self.cluster.count("create_events", &error);
             let namespace_gone = error.code == Some(404)
                 || error.causes.iter().any(|cause| cause == "NamespaceTerminating");
-            if namespace_gone || happened.elapsed() > WANTED_FOR {
+            // An Event that the server finds malformed will never be written.
+            if namespace_gone || error.code == Some(422) || happened.elapsed() > WANTED_FOR {
                 tracing::warn!(reason = event.reason, cause = %error, "Event dropped");
                 break;
             }
@@ -116,7 +124,9 @@ impl Events {
         let _turn = self.turn.lock().await;
         let (namespace, name) = match &event.subject {
             Subject::Node { .. } => ("default", self.cluster.node_name()),
-            Subject::Pod { namespace, name, .. } => (&**namespace, &**name),
+            Subject::Pod { namespace, name, .. } | Subject::Workload { namespace, name, .. } => {
+                (&**namespace, &**name)
+            }
         };
         let prefix = cut(name, MAX_NAME_PREFIX_BYTES).trim_end_matches(['.', '-']);
         let name = format!("{prefix}.{id:016x}");
@@ -143,6 +153,9 @@ impl Cluster {
             }
             Subject::Pod { namespace, name, uid } => json!({
                 "apiVersion": "v1", "kind": "Pod", "namespace": namespace, "name": name, "uid": uid,
+            }),
+            Subject::Workload { api_version, kind, namespace, name, uid } => json!({
+                "apiVersion": api_version, "kind": kind, "namespace": namespace, "name": name, "uid": uid,
             }),
         };
         let time = self.clock().and_then(|clock| clock.earliest_time_at(happened));

@@ -22,6 +22,7 @@ mod pods;
 mod receipt;
 pub mod transport;
 mod watch;
+mod workload;
 
 pub use backoff::{Backoff, Retries};
 pub use client::Cluster;
@@ -37,3 +38,4 @@ pub use node::{Node, Taint, tolerates};
 pub use pod::{Deletion, Pod};
 pub use pods::Pods;
 pub use watch::{Change, Collection, Seen, WatchState, Watches};
+pub use workload::Controller;

@@ -52,6 +52,10 @@ pub fn node_memory(root: &Root) -> Result<MemoryUse, Error> {
     within(stat.field("anon")?.saturating_add(stat.field("file")?), &stat, "")
 }
 
+pub fn oom_kills(root: &Root) -> Result<u64, Error> {
+    Text::read(root.proc().join("vmstat"))?.field("oom_kill")
+}
+
 impl Kubepods {
     /// `allocatableMemory.available`, which does not exist where the pods have no limit.
     pub fn allocatable_memory(&self) -> Result<Option<Reading>, Error> {

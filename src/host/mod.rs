@@ -27,7 +27,7 @@ pub use cgroup::Kubepods;
 pub use disk::{Disks, Layers, PodDisk, PodFiles, Space};
 pub use file::Error;
 pub use kill::Signaller;
-pub use memory::{Meminfo, MemoryUse, node_memory};
+pub use memory::{Meminfo, MemoryUse, node_memory, oom_kills};
 pub use pids::available_pids;
 pub use processes::{ContainerCgroup, PodCgroup};
 pub use resident::lock_program;

@@ -71,9 +71,10 @@ pub fn state(namespace: &str, name: &str, facts: &Facts) -> GateState {
     let Some(pods) = facts.pods else {
         return GateState::Unknown("the pods have not been listed".into());
     };
-    let own = pods
-        .values()
-        .filter(|pod| pod.namespace == namespace && pod.daemonset.as_deref() == Some(name));
+    let own = pods.values().filter(|pod| {
+        pod.namespace == namespace
+            && pod.controller.as_ref().is_some_and(|it| it.is("DaemonSet") && it.name == name)
+    });
     let is_left_over = |pod: &Pod| is_from_an_earlier_node(pod, facts.node, facts.server_time);
     // A surge update has two pods on the node, and either will do.
     let shut = match own.max_by_key(|pod| (pod.deletion.is_none(), pod.ready, !is_left_over(pod))) {

@@ -27,6 +27,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes/configz]
     verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
   {{- end }}
   {{- if has "daemonset" $settings.gateKinds }}
   - apiGroups: [apps]

@@ -16,6 +16,8 @@ pub trait Host {
     /// Finds the pods' cgroups again, for the two calls below.
     fn find_pods(&mut self, problems: &mut Problems);
     fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample;
+    /// The kernel's count, since the node booted.
+    fn oom_kills(&self) -> Option<u64>;
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup>;
     /// The UIDs in the names of all pod cgroups.
     fn cgroup_uids(&self) -> Vec<&str>;
@@ -141,6 +143,10 @@ impl Host for RealHost {
             sample.processes = cgroup.pids().map_or(0, |pids| pids.len() as u64);
         }
         sample
+    }
+
+    fn oom_kills(&self) -> Option<u64> {
+        host::oom_kills(&self.root).ok()
     }
 
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup> {

@@ -5,8 +5,8 @@ use std::time::Instant;
 
 use tokio::sync::oneshot;
 
-use super::Snapshot;
 use super::disks::DiskUpdate;
+use super::{Outcome, Snapshot};
 use crate::capping::policy::{Action, Impasse, Spared};
 use crate::cluster::{Pod, Pods};
 use crate::kubelet::{KubeletVersion, Settings};
@@ -49,6 +49,7 @@ pub enum Notice {
     LastCall(Arc<Pod>, Result<(), String>),
     /// The pod asks for a last call, and names no signal.
     InvalidLastCall(Arc<Pod>),
+    Outcome(Outcome),
     Squeezing(Arc<Pod>),
     /// Comes in place of the step of a first signal that did not reach every container.
     SignalFailed {

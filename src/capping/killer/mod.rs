@@ -11,6 +11,7 @@ mod enforce;
 mod host;
 mod measure;
 mod messages;
+mod outcomes;
 mod problems;
 mod rules;
 mod snapshot;
@@ -25,6 +26,7 @@ pub use enforce::{Enforcer, Mode};
 #[cfg(test)]
 pub use host::{Host, PodSample};
 pub use messages::{Input, Notice};
+pub use outcomes::Outcome;
 #[cfg(test)]
 pub use problems::Problems;
 pub use problems::{KILL_PATH, MEMORY};

@@ -7,13 +7,14 @@ use super::disks::{Directories, DiskPlan, DiskUpdate, Spaces, files_of};
 use super::enforce::{Enforcer, Mode};
 use super::host::Host;
 use super::measure::measure;
+use super::outcomes::Outcomes;
 use super::problems::Problems;
 use super::rules::rules;
 use super::tracked::TrackedPods;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
-use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, Step, Stop};
+use crate::capping::policy::{Blame, Cause, Decision, DiskPace, MeasuredPod, Policy, Step, Stop};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
@@ -37,6 +38,7 @@ pub struct Killer {
     pub(super) pods: TrackedPods,
     pub(super) spaces: Spaces,
     pub(super) problems: Problems,
+    outcomes: Outcomes,
     /// What inputs have given cause to say, until the next turn.
     heard: Vec<Notice>,
     /// When a change to a terminating pod is to be looked at.
@@ -54,6 +56,7 @@ impl Killer {
             version: KubeletVersion::default(),
             pods: TrackedPods::default(),
             problems: Problems::default(),
+            outcomes: Outcomes::default(),
             heard: Vec::new(),
             news_due: None,
             decided_at: None,
@@ -67,22 +70,7 @@ impl Killer {
 
     pub fn take(&mut self, input: Input, host: &mut impl Host) {
         match input {
-            Input::Pod(mut pod) => {
-                if !self.flags.include_stopping_pods && pod.stopping.is_some() {
-                    Arc::make_mut(&mut pod).stopping = None;
-                }
-                if pod.is_terminating() {
-                    self.note_news(host.now());
-                }
-                let before = self.pods.object(&pod.uid);
-                if matches!(pod.last_call, Some(Err(_)))
-                    && !pod.finished
-                    && before.is_none_or(|it| it.last_call != pod.last_call)
-                {
-                    self.heard.push(Notice::InvalidLastCall(pod.clone()));
-                }
-                self.pods.apply(pod);
-            }
+            Input::Pod(pod) => self.take_pod(pod, host.now()),
             Input::Recorded(uid, deadline) => {
                 self.pods.record_deadline(&uid, deadline);
                 self.note_news(host.now());
@@ -112,6 +100,24 @@ impl Killer {
         }
     }
 
+    fn take_pod(&mut self, mut pod: Arc<Pod>, now: Instant) {
+        if !self.flags.include_stopping_pods && pod.stopping.is_some() {
+            Arc::make_mut(&mut pod).stopping = None;
+        }
+        if pod.is_terminating() {
+            self.note_news(now);
+        }
+        let before = self.pods.object(&pod.uid);
+        let asks_anew = before.as_ref().is_none_or(|it| it.last_call != pod.last_call);
+        if asks_anew && matches!(pod.last_call, Some(Err(_))) && !pod.finished {
+            self.heard.push(Notice::InvalidLastCall(pod.clone()));
+        }
+        if pod.is_evicted && before.is_some_and(|it| !it.is_evicted && !it.is_terminating()) {
+            self.heard.extend(self.outcomes.note_eviction(&pod.uid, now).map(Notice::Outcome));
+        }
+        self.pods.apply(pod);
+    }
+
     pub fn turn(&mut self, host: &mut impl Host, mode: &mut Mode<impl Enforcer>) -> Vec<Notice> {
         let now = self.observe(host);
         let mut notices = std::mem::take(&mut self.heard);
@@ -122,11 +128,14 @@ impl Killer {
             let now = self.observe(host);
             let decision = self.policy.decide(&pods, now);
             notices.extend(self.act(decision, host, mode));
+            let outcomes = self.outcomes.note_decision(&self.policy, &pods, host.oom_kills(), now);
+            notices.extend(outcomes.into_iter().map(Notice::Outcome));
             for pod in &pods {
                 self.pods.retire(pod, self.policy.victim(&pod.uid).is_some(), now);
             }
             (self.decided_at, self.news_due, self.planned) = (Some(now), None, None);
         }
+        notices.extend(self.outcomes.settle(now).into_iter().map(Notice::Outcome));
         self.warn_of_thresholds_above_capacity();
         notices.extend(self.problems.changes().map(|(part, it)| Notice::Problem(part, it)));
         notices
@@ -190,6 +199,11 @@ impl Killer {
             let pods =
                 named.filter_map(|uid| Some((uid.to_owned(), self.pods.object(uid)?))).collect();
             notices.push(Notice::CannotHelp { impasse, pods });
+        }
+        for spared in &decision.spared {
+            if let Cause::FirstToEvict(uid) = &spared.blame.cause {
+                self.outcomes.note_cause(uid);
+            }
         }
         notices.extend(decision.spared.into_iter().filter_map(|spared| {
             let (pod, blamed) = (self.pods.object(&spared.uid)?, self.blamed(&spared.blame));

@@ -95,7 +95,7 @@ impl Shortage {
     }
 
     /// What must come back to clear the margin too.
-    pub(super) fn shortfall(&self) -> u64 {
+    pub fn shortfall(&self) -> u64 {
         let clear = self.level().saturating_add(self.margin);
         clear.saturating_sub(self.reading.available).max(self.kubelet_shortfall())
     }

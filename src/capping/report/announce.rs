@@ -5,6 +5,7 @@ use std::time::Instant;
 use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 
+use super::fleet::FleetCounters;
 use super::metrics::Counters;
 use super::{explain, explain_impasse, explain_sparing};
 use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
@@ -16,6 +17,7 @@ pub struct Announcer {
     cluster: Cluster,
     events: Events,
     counters: Counters,
+    fleet: FleetCounters,
     pods: watch::Receiver<Option<Pods>>,
     node: watch::Receiver<Seen<Node>>,
     dry_run: bool,
@@ -31,7 +33,15 @@ impl Announcer {
         dry_run: bool,
     ) -> Self {
         let counters = Counters::new(metrics);
-        Self { cluster: cluster.clone(), events: events.clone(), counters, pods, node, dry_run }
+        Self {
+            cluster: cluster.clone(),
+            events: events.clone(),
+            counters,
+            fleet: FleetCounters::new(metrics),
+            pods,
+            node,
+            dry_run,
+        }
     }
 
     pub async fn run(self, mut notices: UnboundedReceiver<Notice>) {
@@ -49,6 +59,7 @@ impl Announcer {
                 }
                 Notice::LastCall(pod, sent) => self.last_call(&pod, sent),
                 Notice::InvalidLastCall(pod) => self.invalid_last_call(&pod),
+                Notice::Outcome(outcome) => self.fleet.count(outcome),
                 Notice::Squeezing(pod) => {
                     tracing::info!(pod = pod.path(), uid = pod.uid, "squeezing its page cache");
                 }
@@ -115,12 +126,24 @@ impl Announcer {
             true => ("GracePeriodCapDryRun", "but for the dry run, the pod would end"),
             false => ("GracePeriodCapped", "the pod ends"),
         };
-        let note = format!(
-            "{}. {deadlines}; {end} in {seconds} s.",
-            explain(&action.uid, &action.reason, blamed)
-        );
+        let why = explain(&action.uid, &action.reason, blamed);
+        let note = format!("{why}. {deadlines}; {end} in {seconds} s.");
         let (pod, uid, rule) = (object.path(), &action.uid, action.reason.rule().name());
-        tracing::warn!(pod, uid, rule, dry_run, note, "grace period capped");
+        let lost = object.own_deadline().map(|own| own.saturating_duration_since(action.deadline));
+        let lost_grace_seconds = lost.unwrap_or_default().as_secs();
+        let owner = object.controller.as_ref().map(|it| <[_; 2]>::from(it.workload()).join("/"));
+        tracing::warn!(
+            pod,
+            uid,
+            owner,
+            rule,
+            dry_run,
+            lost_grace_seconds,
+            note,
+            "grace period capped"
+        );
+        self.fleet.count_cap(&object.namespace, lost_grace_seconds, dry_run);
+        self.tell_the_workload(object, &why, lost_grace_seconds, dry_run);
         self.counters.count_cap(&action.reason, dry_run);
         if !dry_run {
             let (cluster, pods) = (self.cluster.clone(), self.pods.clone());
@@ -132,6 +155,24 @@ impl Announcer {
             ));
         }
         self.publish(object, reason, "CapGracePeriod", note);
+    }
+
+    /// The pod is soon gone, and its own Events are then hard to find.
+    fn tell_the_workload(&self, object: &Pod, why: &str, lost_seconds: u64, dry_run: bool) {
+        let (reason, loses) = match dry_run {
+            true => ("PodGracePeriodCapDryRun", "would lose"),
+            false => ("PodGracePeriodCapped", "loses"),
+        };
+        let (name, node) = (&object.name, self.cluster.node_name());
+        let note =
+            format!("Pod {name} on {node} {loses} {lost_seconds} s of its grace period. {why}.");
+        let (cluster, events, pod) = (self.cluster.clone(), self.events.clone(), object.clone());
+        tokio::spawn(async move {
+            if let Some(subject) = cluster.workload_of(&pod).await {
+                let (severity, action) = (Severity::Warning, "CapGracePeriod");
+                events.publish(Event { subject, severity, reason, action, note });
+            }
+        });
     }
 
     fn last_call(&self, object: &Pod, sent: Result<(), String>) {

@@ -3,6 +3,7 @@
 //! All of it happens after the fact and on another thread, so no kill waits for it.
 
 mod announce;
+mod fleet;
 mod metrics;
 mod record;
 mod words;

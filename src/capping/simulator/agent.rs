@@ -248,6 +248,10 @@ impl Host for ModelHost<'_, '_> {
         PodSample { has_processes: Some(pod.has_processes()), memory, ..PodSample::default() }
     }
 
+    fn oom_kills(&self) -> Option<u64> {
+        None
+    }
+
     fn cgroup(&self, _: &str) -> Option<&PodCgroup> {
         None
     }

@@ -8,6 +8,7 @@ use super::resources::{Amounts, Request, WireQuantity};
 use super::stopping::{Stopping, proof};
 use super::wire::{Condition, ContainerSpec, ContainerStatus, Owner, Spec, Status, Volume, Wire};
 use super::{Container, EmptyDir, Pod, StoredDeletion};
+use crate::cluster::Controller;
 use crate::syntax::parse_catchable_signal;
 
 /// A pod by its object alone. Each item of a list is cut down to this as soon as it is read.
@@ -25,9 +26,14 @@ impl From<Wire> for Parsed {
         let period = metadata.deletion_grace_period_seconds.unwrap_or_default();
         let stored =
             metadata.deletion_timestamp.map(|timestamp| StoredDeletion { timestamp, period });
-        let is_daemonset = |it: &Owner| {
-            it.controller && it.kind == "DaemonSet" && it.api_version.starts_with("apps/")
-        };
+        let template_hash = metadata.labels.get("pod-template-hash");
+        let controller =
+            metadata.owner_references.into_iter().find(|it| it.controller).map(|owner| {
+                let Owner { api_version, kind, name, uid, .. } = owner;
+                let is_of_a_deployment = kind == "ReplicaSet"
+                    && template_hash.is_some_and(|hash| name.ends_with(&format!("-{hash}")));
+                Box::new(Controller { api_version, kind, name, uid, is_of_a_deployment })
+            });
         let hooks = spec.all_containers().filter_map(|it| it.lifecycle.pre_stop.as_ref());
         let sleep = hooks.map(|hook| hook.sleep.seconds).max().unwrap_or_default();
         let pod = Pod {
@@ -38,9 +44,12 @@ impl From<Wire> for Parsed {
             created_at: metadata.creation_timestamp,
             ready_since: status.ready_condition().and_then(|it| it.last_transition_time),
             mirror_of: metadata.annotations.mirror,
-            daemonset: metadata.owner_references.into_iter().find(is_daemonset).map(|it| it.name),
+            controller,
             ready: status.ready_condition().is_some_and(|it| it.status == "True"),
             finished: status.is_finished(),
+            // An eviction for a pod's own storage limit has no such condition.
+            is_evicted: status.reason == "Evicted"
+                && status.conditions.iter().any(|it| it.reason == "TerminationByKubelet"),
             has_runtime_class: spec.runtime_class_name.is_some(),
             priority: spec.priority,
             grace_period_seconds: spec.termination_grace_period_seconds,

@@ -13,8 +13,8 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::Toleration;
 
-use super::Exclusions;
 use super::clock::ServerClock;
+use super::{Controller, Exclusions};
 pub(super) use cut_down::Parsed;
 pub use deletion::{Deletion, StoredDeletion};
 pub use resources::Request;
@@ -34,13 +34,14 @@ pub struct Pod {
     pub is_dry_run: bool,
     /// For a mirror pod, its static pod's config hash.
     pub mirror_of: Option<String>,
-    /// The name of the DaemonSet that controls the pod.
-    pub daemonset: Option<String>,
+    pub controller: Option<Box<Controller>>,
     pub ready: bool,
     /// When `ready` last changed, by its node's clock.
     pub ready_since: Option<Timestamp>,
     /// Succeeded or Failed.
     pub finished: bool,
+    /// The kubelet has evicted it because the node was short.
+    pub is_evicted: bool,
     /// Its containers may run in a sandbox or a virtual machine.
     pub has_runtime_class: bool,
     pub priority: i32,

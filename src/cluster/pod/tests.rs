@@ -141,6 +141,7 @@ fn every_field_that_is_read_has_the_apis_name() {
                 api_version: "apps/v1".into(),
                 kind: "DaemonSet".into(),
                 name: "set".into(),
+                uid: "set-uid".into(),
                 controller: Some(true),
                 ..Default::default()
             }]),
@@ -172,9 +173,11 @@ fn every_field_that_is_read_has_the_apis_name() {
         }),
         status: Some(api::PodStatus {
             phase: Some("Failed".into()),
+            reason: Some("Evicted".into()),
             conditions: Some(vec![api::PodCondition {
                 type_: "Ready".into(),
                 status: "True".into(),
+                reason: Some("TerminationByKubelet".into()),
                 last_transition_time: Some(meta::Time(timestamp)),
                 ..Default::default()
             }]),
@@ -210,7 +213,14 @@ fn every_field_that_is_read_has_the_apis_name() {
         excluded: true,
         is_dry_run: false,
         mirror_of: Some("hash".into()),
-        daemonset: Some("set".into()),
+        controller: Some(Box::new(Controller {
+            api_version: "apps/v1".into(),
+            kind: "DaemonSet".into(),
+            name: "set".into(),
+            uid: "set-uid".into(),
+            is_of_a_deployment: false,
+        })),
+        is_evicted: true,
         ready: true,
         finished: true,
         priority: 5,

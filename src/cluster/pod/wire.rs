@@ -46,6 +46,7 @@ pub struct Owner {
     pub api_version: String,
     pub kind: String,
     pub name: String,
+    pub uid: String,
     pub controller: bool,
 }
 
@@ -111,6 +112,7 @@ pub struct EmptyDirSource {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: String,
+    pub reason: String,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,

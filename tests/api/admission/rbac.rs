@@ -33,10 +33,10 @@ fn each_configuration_gets_only_the_rights_it_needs() -> Result<()> {
     let of_anyone = rights(&admin.with_token(&admin.token_for(&release.name, "default", None)?))?;
     let taint_only = |flag| json!({"pressure": {"enabled": false}, "extraArgs": [flag]});
     let cases = [
-        (json!({}), "list:pods watch:pods delete:pods get:nodes/configz"),
+        (json!({}), "list:pods watch:pods delete:pods get:nodes/configz get:replicasets"),
         (
             json!({"dryRun": true, "taintEvictionBackstop": true}),
-            "list:pods watch:pods get:nodes/configz",
+            "list:pods watch:pods get:nodes/configz get:replicasets",
         ),
         (taint_only("--wait-for=condition=Ready,no-taint=other"), ""),
         (taint_only("--wait-for=csi-driver=disk"), "list:csinodes watch:csinodes"),

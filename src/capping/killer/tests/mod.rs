@@ -1,6 +1,7 @@
 //! The killer on a fixture tree, where `cgroup.kill` is a plain file and nothing can die.
 
 mod disk;
+mod outcomes;
 mod runtimes;
 mod versions;
 
@@ -48,6 +49,9 @@ impl Host for Paused {
     }
     fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample {
         self.0.read_pod(pod, counts_pids)
+    }
+    fn oom_kills(&self) -> Option<u64> {
+        self.0.oom_kills()
     }
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup> {
         self.0.cgroup(uid)

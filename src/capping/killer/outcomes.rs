@@ -1,0 +1,134 @@
+//! What came of the pressure: harm that terminating pods could have prevented, and what became of a
+//! dry run's victims. It is for counting alone, and no decision rests on it.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use crate::capping::policy::{Liveness, MeasuredPod, Policy};
+use crate::eviction::{Resource, Signal};
+
+/// An evicted pod's status may come this long after the pressure is over.
+const EVICTION_LAG: Duration = Duration::from_secs(30);
+/// The OOM killer ends the pressure at once, so it counts only if that was this recent.
+const OOM_LAG: Duration = Duration::from_secs(3);
+/// Half of the kubelet's period: it has more likely than not seen the threshold, and tainted the node.
+const TAINTS_AFTER: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Outcome {
+    AvoidableEviction,
+    AvoidableOomKill,
+    /// A pod has its first deadline.
+    Victim {
+        dry_run: bool,
+    },
+    /// A dry run's victim has finished by itself, and no harm was done.
+    NeedlessVictim,
+}
+
+#[derive(Default)]
+pub struct Outcomes {
+    /// The last time that terminating pods could have covered a shortfall, and one of memory.
+    coverable_at: Option<Instant>,
+    memory_coverable_at: Option<Instant>,
+    /// The healthy pod that was last blamed. Its eviction is no bystander's.
+    cause: Option<String>,
+    oom_kills: Option<u64>,
+    harmed_at: Option<Instant>,
+    /// By UID.
+    victims: BTreeMap<String, Watched>,
+}
+
+struct Watched {
+    capped_at: Instant,
+    exited_at: Option<Instant>,
+    is_dry_run: bool,
+}
+
+impl Outcomes {
+    /// The kubelet has evicted a pod that was not terminating.
+    pub fn note_eviction(&mut self, uid: &str, now: Instant) -> Option<Outcome> {
+        let is_avoidable =
+            is_recent(self.coverable_at, EVICTION_LAG, now) && self.cause.as_deref() != Some(uid);
+        is_avoidable.then(|| {
+            self.harmed_at = Some(now);
+            Outcome::AvoidableEviction
+        })
+    }
+
+    /// After each decision. `oom_kills` is the kernel's count.
+    pub fn note_decision(
+        &mut self,
+        policy: &Policy,
+        pods: &[MeasuredPod],
+        oom_kills: Option<u64>,
+        now: Instant,
+    ) -> Vec<Outcome> {
+        let mut outcomes = Vec::new();
+        self.note_shortages(policy, pods, now);
+        // The kernel may count one container several times, so a rise counts once.
+        let before = std::mem::replace(&mut self.oom_kills, oom_kills);
+        if before.is_some()
+            && oom_kills > before
+            && is_recent(self.memory_coverable_at, OOM_LAG, now)
+        {
+            (self.harmed_at, self.memory_coverable_at) = (Some(now), None);
+            outcomes.push(Outcome::AvoidableOomKill);
+        }
+        for pod in pods.iter().filter(|pod| policy.victim(&pod.uid).is_some()) {
+            self.victims.entry(pod.uid.clone()).or_insert_with(|| {
+                let dry_run = policy.rules().is_dry_run_for(pod);
+                outcomes.push(Outcome::Victim { dry_run });
+                Watched { capped_at: now, exited_at: None, is_dry_run: dry_run }
+            });
+        }
+        for (uid, victim) in &mut self.victims {
+            let is_running =
+                pods.iter().any(|pod| pod.uid == *uid && pod.liveness() == Liveness::Running);
+            victim.exited_at = (!is_running).then(|| victim.exited_at.unwrap_or(now));
+        }
+        outcomes
+    }
+
+    /// Judges each victim that has been gone for long enough for all harm to have shown.
+    pub fn settle(&mut self, now: Instant) -> Vec<Outcome> {
+        let is_settled =
+            |_: &String, it: &mut Watched| it.exited_at.is_some_and(|at| now >= at + EVICTION_LAG);
+        let settled = self.victims.extract_if(.., is_settled);
+        let needless =
+            settled.filter(|(_, it)| it.is_dry_run && self.harmed_at < Some(it.capped_at));
+        needless.map(|_| Outcome::NeedlessVictim).collect()
+    }
+
+    fn note_shortages(&mut self, policy: &Policy, pods: &[MeasuredPod], now: Instant) {
+        for shortage in policy.shortages() {
+            let (resource, threshold) = (shortage.resource(), shortage.threshold);
+            let draining = pods
+                .iter()
+                .filter(|pod| pod.termination.is_some() && pod.liveness() == Liveness::Running);
+            let frees =
+                draining.map(|pod| pod.would_free(resource, now)).fold(0, u64::saturating_add);
+            if frees < shortage.shortfall() {
+                continue;
+            }
+            self.coverable_at = Some(now);
+            if resource == Resource::Memory && threshold.is_hard() {
+                self.memory_coverable_at = Some(now);
+            }
+            if threshold.is_hard()
+                && threshold.signal != Signal::MemAvailable
+                && shortage.met_since().is_some_and(|since| now >= since + TAINTS_AFTER)
+            {
+                self.harmed_at = Some(now);
+            }
+        }
+    }
+
+    pub fn note_cause(&mut self, uid: &str) {
+        self.cause = Some(uid.into());
+    }
+}
+
+fn is_recent(at: Option<Instant>, within: Duration, now: Instant) -> bool {
+    at.is_some_and(|at| now <= at + within)
+}
