@@ -8,7 +8,7 @@ use tokio::sync::watch;
 use tracing_appender::non_blocking::ErrorCounter;
 
 use crate::backstop::Backstop;
-use crate::cluster::{self, Cluster, Events, Node, Seen};
+use crate::cluster::{self, Cluster, Events, Exclusions, Node, Seen};
 use crate::flags::{NodeArgs, RunArgs};
 use crate::observe::{Health, Log, Metrics, Pages, Server};
 use crate::status::Report;
@@ -72,7 +72,7 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     let pods = match &capping {
         Some(capping) => capping.pods.clone(),
         None if args.taint.needs_pods() || args.backstop.taint_eviction_backstop => {
-            cluster.watch_pods(exclusions, drop)
+            cluster.watch_pods(exclusions.clone(), drop)
         }
         None => watch::channel(None).1,
     };
@@ -85,7 +85,7 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     health.started();
 
     let dropped_lines = log.dropped_lines();
-    let pages = AgentPages { cluster, metrics, dropped_lines, capping, taint };
+    let pages = AgentPages { cluster, metrics, dropped_lines, capping, taint, exclusions };
     tokio::select! {
         () = server.serve(health, pages) => {}
         _ = terminate.recv() => {}
@@ -111,6 +111,7 @@ struct AgentPages {
     cluster: Cluster,
     metrics: Metrics,
     dropped_lines: ErrorCounter,
+    exclusions: Exclusions,
     capping: Option<capping::CappingJob>,
     taint: watch::Receiver<startup_taint::Status>,
 }
@@ -123,17 +124,21 @@ impl Pages for AgentPages {
         self.metrics.render(self.cluster.health().is_ready(), self.dropped_lines.dropped_lines())
     }
 
-    async fn status(&self) -> Result<String, String> {
+    async fn status(&self, as_table: bool) -> Result<String, String> {
         let mut report = match &self.capping {
             Some(capping) => Report::of(&capping.look(true).await?),
             None => Report::default(),
         };
         report.source = "agent".into();
         report.node = Some(self.cluster.node_name().into());
+        report.exclusions = self.exclusions.in_force();
         report.taint = Some(self.taint.borrow().clone());
         let health = self.cluster.health().report();
         let problems = health.unmet.iter().chain(&health.warnings);
         report.warnings.splice(..0, problems.map(|(name, text)| format!("{name}: {text}")));
-        serde_json::to_string(&report).map_err(|error| error.to_string())
+        match as_table {
+            true => Ok(report.to_string()),
+            false => serde_json::to_string(&report).map_err(|error| error.to_string()),
+        }
     }
 }

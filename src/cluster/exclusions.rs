@@ -36,6 +36,14 @@ impl Exclusions {
             && !self.enforce_namespace.iter().any(|it| it == namespace)
     }
 
+    /// Each as its flag.
+    pub fn in_force(&self) -> Vec<String> {
+        let excluded = self.exclude_namespace.iter().map(|it| format!("--exclude-namespace={it}"));
+        let selectors = self.exclude_selector.iter().map(|it| format!("--exclude-selector={it}"));
+        let enforced = self.enforce_namespace.iter().map(|it| format!("--enforce-namespace={it}"));
+        excluded.chain(selectors).chain(enforced).collect()
+    }
+
     /// For a pod whose labels are unknown.
     pub fn may_exclude(&self, namespace: &str) -> bool {
         !self.exclude_selector.is_empty() || self.exclude(namespace, "")

@@ -52,6 +52,8 @@ pub struct PodDisk {
     pub layers: BTreeMap<String, Tally>,
     /// The ids of the containers that have processes.
     pub running: BTreeSet<String>,
+    /// The volumes that a terminating pod still has, of every kind.
+    pub volumes: Vec<String>,
     /// Deleted files that it keeps open, by device. The kubelet does not count them. `None` unless
     /// they were asked for and could be seen.
     pub deleted: Option<Vec<Tally>>,
@@ -154,6 +156,10 @@ impl Disks {
             disk.layers.extend(walk_if_there(layer)?.map(|tally| (id.clone(), tally)));
         }
         layers.retain(|id, _| disk.layers.contains_key(id));
+        for kind in subdirectories(&volumes).or_gone()?.iter().filter(|_| pod.is_terminating) {
+            disk.volumes
+                .extend(subdirectories(kind).or_gone()?.iter().map(|it| name_of(it).into()));
+        }
         if let Some(cgroup) = pod.cgroup.as_ref().filter(|_| pod.is_terminating) {
             disk.deleted = self.deleted_files(cgroup, &disk).ok();
         }

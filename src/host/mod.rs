@@ -4,6 +4,7 @@
 //! folder. A pod is found by the UID in its cgroup's name. What cannot be read is an error that
 //! names the file, and never a zero. Only `kill.rs`, `release.rs` and `squeeze.rs` change anything.
 
+mod activity;
 mod cgroup;
 mod disk;
 mod file;
@@ -23,6 +24,7 @@ mod strays;
 pub mod tests;
 mod walk;
 
+pub use activity::Activity;
 pub use cgroup::Kubepods;
 pub use disk::{Disks, Layers, PodDisk, PodFiles, Space};
 pub use file::Error;

@@ -1,4 +1,4 @@
-//! `/readyz`, `/healthz`, `/metrics` and, for local callers, `/status`.
+//! `/readyz`, `/healthz`, `/metrics` and, for local callers, `/status` and `/status.txt`.
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -32,8 +32,8 @@ const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset
 pub trait Pages: Send + Sync + 'static {
     /// OpenMetrics text.
     fn metrics(&self) -> impl Future<Output = String> + Send;
-    /// JSON, or why there is none.
-    fn status(&self) -> impl Future<Output = Result<String, String>> + Send;
+    /// The table or JSON, or why there is neither.
+    fn status(&self, as_table: bool) -> impl Future<Output = Result<String, String>> + Send;
 }
 
 pub struct Server(TcpListener);
@@ -112,9 +112,12 @@ async fn answer(
         },
         "/metrics" => page(StatusCode::OK, OPEN_METRICS, pages.metrics().await),
         // It names pods of every namespace, which other pods have no right to learn.
-        "/status" if !local => page(StatusCode::FORBIDDEN, TEXT, "served on loopback only\n"),
-        "/status" => match pages.status().await {
-            Ok(json) => page(StatusCode::OK, "application/json", json),
+        "/status" | "/status.txt" if !local => {
+            page(StatusCode::FORBIDDEN, TEXT, "served on loopback only\n")
+        }
+        path @ ("/status" | "/status.txt") => match pages.status(path == "/status.txt").await {
+            Ok(json) if path == "/status" => page(StatusCode::OK, "application/json", json),
+            Ok(table) => page(StatusCode::OK, TEXT, table),
             Err(cause) => page(StatusCode::SERVICE_UNAVAILABLE, TEXT, cause),
         },
         _ => page(StatusCode::NOT_FOUND, TEXT, "try /readyz, /healthz or /metrics\n"),
@@ -143,16 +146,18 @@ mod tests {
             "# EOF\n".into()
         }
 
-        async fn status(&self) -> Result<String, String> {
+        async fn status(&self, _: bool) -> Result<String, String> {
             Ok("{}".into())
         }
     }
 
     #[tokio::test]
     async fn status_is_for_local_callers_only() {
-        let request = Request::get("/status").body(()).unwrap();
-        assert_eq!(answer(&request, true, &Health::new(), &Fixed).await.status(), 200);
-        assert_eq!(answer(&request, false, &Health::new(), &Fixed).await.status(), 403);
+        for path in ["/status", "/status.txt"] {
+            let request = Request::get(path).body(()).unwrap();
+            assert_eq!(answer(&request, true, &Health::new(), &Fixed).await.status(), 200);
+            assert_eq!(answer(&request, false, &Health::new(), &Fixed).await.status(), 403);
+        }
     }
 
     #[tokio::test]

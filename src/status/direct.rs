@@ -30,7 +30,7 @@ pub async fn look_directly(args: RunArgs) -> Result<Report, Box<dyn Error>> {
     let loader = (!args.no_pressure).then(|| args.node.load_settings()).transpose()?;
     let answers = timeout(CLUSTER_TIMEOUT, ask_cluster(&args)).await;
     let answers = answers.unwrap_or_else(|_| Err("the API server does not answer".into()));
-    let node = args.node.node_name().ok();
+    let (node, exclusions) = (args.node.node_name().ok(), args.node.exclusions.in_force());
     let mut report = match loader {
         Some(loader) => look_at_capping(args.node.capping, loader, answers.as_ref().ok()).await,
         None => Report::default(),
@@ -39,7 +39,7 @@ pub async fn look_directly(args: RunArgs) -> Result<Report, Box<dyn Error>> {
         Ok(answers) => report.taint = Some(answers.taint),
         Err(cause) => report.warnings.insert(0, format!("pods and taints are unknown: {cause}")),
     }
-    Ok(Report { source: "direct".into(), node, ..report })
+    Ok(Report { source: "direct".into(), node, exclusions, ..report })
 }
 
 async fn ask_cluster(args: &RunArgs) -> Result<Answers, Box<dyn Error>> {

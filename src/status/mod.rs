@@ -7,6 +7,7 @@
 mod command;
 mod direct;
 mod forecast;
+mod holders;
 mod report;
 mod table;
 

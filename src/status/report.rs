@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::forecast::{Forecaster, PodVerdict};
+use super::holders::{Holder, holders};
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{Liveness, MeasuredPod, lost_races, rank};
 use crate::capping::report::explain_impasse;
@@ -19,6 +20,10 @@ pub struct Report {
     /// `None` without the capping job.
     pub settings: Option<SettingsInUse>,
     pub signals: Vec<SignalState>,
+    /// The threshold that is nearest to being met.
+    pub nearest: Option<Nearest>,
+    /// Each as its flag.
+    pub exclusions: Vec<String>,
     pub ranked_by: Option<String>,
     pub ranking: Vec<RankedPod>,
     pub candidates: Vec<Candidate>,
@@ -62,6 +67,16 @@ pub struct ThresholdState {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Nearest {
+    pub signal: String,
+    pub kind: String,
+    pub headroom: u64,
+    /// At the present fall. `None` if that is over an hour.
+    pub seconds_to_go: Option<u64>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
 pub struct RankedPod {
     pub namespace: String,
     pub name: String,
@@ -84,6 +99,16 @@ pub struct Candidate {
     pub verdict: PodVerdict,
     pub reason: String,
     pub deadline_in_seconds: Option<u64>,
+    /// Nothing is done to this pod, whatever its verdict.
+    #[serde(default)]
+    pub dry_run: bool,
+    #[serde(default)]
+    pub terminating_for_seconds: u64,
+    /// Of its own grace period, as its object shows it.
+    #[serde(default)]
+    pub grace_left_seconds: u64,
+    #[serde(default)]
+    pub holders: Vec<Holder>,
 }
 
 impl Report {
@@ -118,6 +143,12 @@ impl Report {
                 rank: ranking.iter().position(|ranked| ranked.uid == pod.uid).map(|it| it + 1),
                 memory_bytes: pod.uses(Resource::Memory),
                 disk_bytes: snapshot.disk_bytes.get(&pod.uid).copied(),
+                dry_run: policy.rules().is_dry_run_for(pod),
+                terminating_for_seconds: at
+                    .saturating_duration_since(object.terminating_since()?)
+                    .as_secs(),
+                grace_left_seconds: object.own_deadline()?.saturating_duration_since(*at).as_secs(),
+                holders: holders(pod, object, snapshot),
                 verdict: forecast.verdict,
                 reason: forecast.reason,
                 deadline_in_seconds: time_left.map(|left| left.as_secs_f64().round() as u64),
@@ -134,6 +165,12 @@ impl Report {
                 max_pod_grace_period_seconds: settings.max_pod_grace_period,
             }),
             signals: Signal::ALL.map(|signal| SignalState::of(signal, snapshot)).into(),
+            nearest: policy.nearest().map(|it| Nearest {
+                signal: it.threshold.signal.name().into(),
+                kind: it.threshold.kind().into(),
+                headroom: it.headroom(),
+                seconds_to_go: it.time_to_go().map(|time| time.as_secs()),
+            }),
             ranked_by: Some(ranked_by.name().into()),
             ranking,
             candidates,

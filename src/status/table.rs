@@ -3,7 +3,7 @@
 use std::fmt;
 
 use super::forecast::PodVerdict;
-use super::report::{Candidate, Report, SignalState};
+use super::report::{Candidate, Nearest, Report, SignalState};
 use crate::capping::report::{Quantity, trend};
 use crate::eviction::Signal;
 use crate::observe::OneLine;
@@ -24,7 +24,14 @@ impl fmt::Display for Report {
         }
         if let Some(settings) = &self.settings {
             let cap = settings.max_pod_grace_period_seconds;
-            writeln!(f, "Settings: from {}, with a cap of {cap} s\n", settings.source)?;
+            writeln!(f, "Settings: from {}, with a cap of {cap} s", settings.source)?;
+            let exclusions =
+                if self.exclusions.is_empty() { "none".into() } else { self.exclusions.join("  ") };
+            writeln!(f, "Exclusions: {}", OneLine(&exclusions))?;
+            self.nearest
+                .iter()
+                .try_for_each(|nearest| writeln!(f, "Nearest to short: {nearest}"))?;
+            writeln!(f)?;
             columns(f, SIGNALS, self.signals.iter().flat_map(signal_rows))?;
             match (&self.ranked_by, self.candidates.is_empty()) {
                 (Some(signal), false) => {
@@ -34,6 +41,8 @@ impl fmt::Display for Report {
                         self.ranking.len()
                     )?;
                     columns(f, PODS, self.candidates.iter().map(pod_row))?;
+                    writeln!(f, "\nWhat holds them:")?;
+                    self.candidates.iter().try_for_each(|pod| write_holders(f, pod))?;
                 }
                 _ => writeln!(f, "\nNo pod is known to be terminating.")?,
             }
@@ -45,8 +54,40 @@ impl fmt::Display for Report {
     }
 }
 
+impl fmt::Display for Nearest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { signal, kind, headroom, seconds_to_go } = self;
+        let headroom = signal_named(signal)
+            .map_or(headroom.to_string(), |it| Quantity::of(it, *headroom).to_string());
+        write!(f, "{signal}, {headroom} above its {kind} threshold, ")?;
+        match seconds_to_go {
+            Some(seconds) => write!(f, "with {seconds} s to go"),
+            None => f.write_str("with over an hour to go"),
+        }
+    }
+}
+
+fn write_holders(f: &mut fmt::Formatter<'_>, pod: &Candidate) -> fmt::Result {
+    let Candidate {
+        namespace, name, terminating_for_seconds: age, grace_left_seconds: left, ..
+    } = pod;
+    writeln!(
+        f,
+        "{}/{}: terminating for {age} s, with {left} s of its grace period left",
+        OneLine(namespace),
+        OneLine(name)
+    )?;
+    pod.holders
+        .iter()
+        .try_for_each(|it| writeln!(f, "  - {}. {}", OneLine(&it.detail), it.next_step))
+}
+
+fn signal_named(name: &str) -> Option<Signal> {
+    Signal::ALL.into_iter().find(|signal| signal.name() == name)
+}
+
 fn signal_rows(state: &SignalState) -> Vec<[String; 9]> {
-    let signal = Signal::ALL.into_iter().find(|signal| signal.name() == state.name);
+    let signal = signal_named(&state.name);
     let amount = |amount: Option<i128>| match signal.zip(amount) {
         Some((signal, amount)) => Quantity::of(signal, amount).to_string(),
         None => "unknown".to_owned(),
@@ -78,6 +119,9 @@ fn pod_row(pod: &Candidate) -> [String; 6] {
         |amount: Option<u64>| amount.map_or("unknown".into(), |it| Quantity::bytes(it).to_string());
     let seconds = pod.deadline_in_seconds.unwrap_or_default();
     let verdict = match pod.verdict {
+        PodVerdict::Capped | PodVerdict::WillBeCapped if pod.dry_run => {
+            format!("would be capped, to end in {seconds} s")
+        }
         PodVerdict::Capped => format!("capped, ends in {seconds} s"),
         PodVerdict::WillBeCapped => format!("will be capped, to end in {seconds} s"),
         PodVerdict::Spared => "spared".into(),

@@ -10,6 +10,7 @@ use super::turn::Killer;
 use crate::capping::policy::{MeasuredPod, Policy};
 use crate::cluster::Pod;
 use crate::eviction::Threshold;
+use crate::host::{PodCgroup, Root};
 use crate::kubelet::Settings;
 
 pub struct Snapshot {
@@ -18,9 +19,12 @@ pub struct Snapshot {
     pub settings: Settings,
     pub thresholds: Vec<(Threshold, String)>,
     pub pods: Vec<MeasuredPod>,
-    /// These two are by UID.
+    pub root: Root,
+    /// These are by UID. The last three are of terminating pods.
     pub objects: BTreeMap<String, Arc<Pod>>,
     pub disk_bytes: BTreeMap<String, u64>,
+    pub volumes: BTreeMap<String, Vec<String>>,
+    pub cgroups: BTreeMap<String, PodCgroup>,
     pub unknown_cgroups: usize,
     pub problems: Vec<String>,
 }
@@ -35,7 +39,12 @@ impl Killer {
         }
         let objects =
             pods.iter().filter_map(|pod| Some((pod.uid.clone(), self.pods.object(&pod.uid)?)));
-        let disk_bytes = self.pods.iter().filter_map(|it| {
+        let terminating = || self.pods.iter().filter(|it| it.object.is_terminating());
+        let volumes = terminating()
+            .filter_map(|it| Some((it.object.uid.clone(), it.disk(at)?.volumes.clone())));
+        let cgroups = terminating()
+            .filter_map(|it| Some((it.object.uid.clone(), host.cgroup(&it.object.uid)?.clone())));
+        let disk_bytes = terminating().filter_map(|it| {
             Some((it.object.uid.clone(), it.disk(at)?.parts().map(|part| part.bytes).sum()))
         });
         // A static pod's cgroup is named for its config hash.
@@ -49,6 +58,9 @@ impl Killer {
             thresholds: thresholds(&self.settings, &self.spaces),
             objects: objects.collect(),
             disk_bytes: disk_bytes.collect(),
+            volumes: volumes.collect(),
+            cgroups: cgroups.collect(),
+            root: Root::new(self.flags.host_root.clone()),
             unknown_cgroups: host.cgroup_uids().iter().filter(|uid| !known.contains(*uid)).count(),
             problems: self.problems.list(),
             pods,

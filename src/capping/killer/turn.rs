@@ -29,7 +29,7 @@ const NEWS_SPACING: Duration = Duration::from_millis(250);
 /// [`next_wake`](Self::next_wake). A turn does nothing to a pod but through the [`Mode`] that it is
 /// given, and then only what the policy has decided in that same turn.
 pub struct Killer {
-    flags: Flags,
+    pub(super) flags: Flags,
     pub(super) settings: Settings,
     version: KubeletVersion,
     /// What follows from the version and the settings.

@@ -34,6 +34,7 @@ pub struct Pod {
     pub is_dry_run: bool,
     /// For a mirror pod, its static pod's config hash.
     pub mirror_of: Option<String>,
+    pub finalizers: Vec<String>,
     pub controller: Option<Box<Controller>>,
     pub ready: bool,
     /// When `ready` last changed, by its node's clock.
@@ -74,6 +75,7 @@ pub struct Container {
     pub storage_limit: Option<u64>,
     /// In place of SIGTERM.
     pub stop_signal: Option<i32>,
+    pub has_exec_hook: bool,
     pub is_init: bool,
     /// An init container that runs beside the others.
     pub is_sidecar: bool,

@@ -119,6 +119,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         ..Default::default()
     };
     let hook = api::LifecycleHandler {
+        exec: Some(api::ExecAction::default()),
         sleep: Some(api::SleepAction { seconds: 9 }),
         ..Default::default()
     };
@@ -147,6 +148,7 @@ fn every_field_that_is_read_has_the_apis_name() {
             }]),
             deletion_timestamp: Some(meta::Time(timestamp)),
             deletion_grace_period_seconds: Some(30),
+            finalizers: Some(vec!["keep".into()]),
             creation_timestamp: Some(meta::Time(Timestamp::UNIX_EPOCH)),
             ..Default::default()
         },
@@ -192,11 +194,12 @@ fn every_field_that_is_read_has_the_apis_name() {
         let pod = Pod::new(parsed, None, &exclusions, None, Instant::now());
         (Pod { deletion: None, ..pod.clone() }, pod.deletion.and_then(|it| it.stored))
     };
-    let container = |name: &str, limit, is_sidecar| Container {
+    let container = |name: &str, limit, is_sidecar: bool| Container {
         name: name.into(),
         id: Some(format!("{name}-id")),
         storage_limit: Some(limit),
         stop_signal: None,
+        has_exec_hook: !is_sidecar,
         is_init: is_sidecar,
         is_sidecar,
         may_lack_sigterm: true,
@@ -221,6 +224,7 @@ fn every_field_that_is_read_has_the_apis_name() {
             is_of_a_deployment: false,
         })),
         is_evicted: true,
+        finalizers: vec!["keep".into()],
         ready: true,
         finished: true,
         priority: 5,

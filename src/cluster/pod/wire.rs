@@ -27,6 +27,7 @@ pub struct Metadata {
     pub labels: BTreeMap<String, String>,
     pub annotations: Annotations,
     pub owner_references: Vec<Owner>,
+    pub finalizers: Vec<String>,
     pub creation_timestamp: Option<Timestamp>,
     pub deletion_timestamp: Option<Timestamp>,
     pub deletion_grace_period_seconds: Option<i64>,
@@ -86,6 +87,7 @@ pub struct Lifecycle {
 #[serde(default)]
 pub struct Hook {
     pub sleep: Sleep,
+    pub exec: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]

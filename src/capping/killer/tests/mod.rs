@@ -221,6 +221,35 @@ fn a_containers_own_stop_signal_takes_the_place_of_sigterm() {
 }
 
 #[test]
+fn status_forecasts_the_nearest_resource_and_says_would_be_in_a_dry_run() {
+    let mut node = Node::new(&["--dry-run", "--eviction-hard=pid.available<1000"]);
+    for (file, text) in [
+        ("sys/kernel/pid_max", "9000"),
+        ("sys/kernel/threads-max", "9000"),
+        ("loadavg", "0 0 0 1/7900 1"),
+    ] {
+        node.tree.put(&format!("proc/{file}"), text);
+    }
+    node.add("drainer", 900, deleted());
+    node.steps();
+    let table = node.report().to_string();
+    assert!(
+        table.contains("Nearest to short: pid.available, 100 above its hard threshold"),
+        "{table}"
+    );
+
+    node.host.1 += Duration::from_secs(1);
+    node.set_available(900);
+    let table = node.report().to_string();
+    assert!(
+        table.contains("MemAvailable, 800Mi above its hard threshold, with 8 s to go"),
+        "{table}"
+    );
+    node.set_available(50);
+    assert!(node.report().to_string().contains("would be capped"));
+}
+
+#[test]
 fn a_dry_run_holds_nothing_that_can_signal() {
     let mut node = Node::new(&["--dry-run"]);
     assert!(matches!(node.mode, Mode::DryRun));
@@ -369,9 +398,13 @@ fn status_foretells_what_the_killer_then_does() {
         2     /small     10Mi    unknown  spared                         MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, but other pods cover the shortfall. Cause: /drainer grew by 950Mi in 1 s
         3     /drainer   1.8Gi   unknown  will be capped, to end in 0 s  Protect: MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 1 s
         -     /critical  30Mi    unknown  exempt                         it is static, system-critical or the agent itself
-    "#]].assert_eq(&table[table.find("SIGNAL").unwrap()..]);
+    "#]].assert_eq(&table[table.find("SIGNAL").unwrap()..table.find("\nWhat holds").unwrap()]);
     assert_eq!(node.steps()[0], ("drainer".into(), Step::Cap));
-    let json = serde_json::to_value(node.report()).unwrap();
+    let mut json = serde_json::to_value(node.report()).unwrap();
+    // These two go by the real clock.
+    for field in ["terminatingForSeconds", "graceLeftSeconds"] {
+        assert!(json["candidates"][1][field].take().is_u64());
+    }
     expect_test::expect![[r#"
         {
           "available": 1149239296,
