@@ -13,7 +13,9 @@ tests:
         eval_time: 11m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning, job: gracecap}
-            exp_annotations: {summary: "The agent on bad cannot be scraped."}
+            exp_annotations:
+              summary: "The agent on bad cannot be scraped."
+              description: Its node may be unprotected. Read the pod's previous log, and look for a NetworkPolicy. See GracecapDown in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -25,7 +27,9 @@ tests:
         eval_time: 11m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning}
-            exp_annotations: {summary: "The agent on bad is not ready, so the node is not protected."}
+            exp_annotations:
+              summary: "The agent on bad is not ready, so the node is not protected."
+              description: It cannot read memory, list pods or kill. Its /readyz names what is missing. See GracecapNotReady in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -39,7 +43,9 @@ tests:
         eval_time: 11m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning}
-            exp_annotations: {summary: "bad has had its startup taint for over 10 minutes."}
+            exp_annotations:
+              summary: "bad has had its startup taint for over 10 minutes."
+              description: No ordinary pod can land there. gracecap status names the blocker. See GracecapTaintHeld in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -52,7 +58,9 @@ tests:
         eval_time: 7m
         exp_alerts:
           - exp_labels: {node: bad, severity: critical, result: failed}
-            exp_annotations: {summary: "The agent cannot change the taints of bad."}
+            exp_annotations:
+              summary: "The agent cannot change the taints of bad."
+              description: The API server refuses or fails the patch, so the node stays unusable. The log has its answer. See GracecapTaintWritesFailing in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -64,7 +72,9 @@ tests:
         eval_time: 17m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning, operation: watch, code: "403"}
-            exp_annotations: {summary: "The agent on bad keeps getting 403 for watch."}
+            exp_annotations:
+              summary: "The agent on bad keeps getting 403 for watch."
+              description: Known drains are still ended, but new deletions may go unseen. See GracecapApiErrors in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -77,7 +87,9 @@ tests:
         eval_time: 16m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning, source: none}
-            exp_annotations: {summary: "The agent on bad has found no kubelet settings."}
+            exp_annotations:
+              summary: "The agent on bad has found no kubelet settings."
+              description: Only the agent's own thresholds apply. Mount the folder of the kubelet's settings. See GracecapNoKubeletSettings in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -89,7 +101,9 @@ tests:
         eval_time: 16m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning}
-            exp_annotations: {summary: "The agent on bad cannot read the kubelet's settings again."}
+            exp_annotations:
+              summary: "The agent on bad cannot read the kubelet's settings again."
+              description: The last good settings are in use. The log names the file or the request. See GracecapSettingsStale in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -101,7 +115,9 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning}
-            exp_annotations: {summary: "A killed pod on bad did not exit or release what it held."}
+            exp_annotations:
+              summary: "A killed pod on bad did not exit or release what it held."
+              description: The VictimStuck Event names the pod, and gracecap status says what holds it. See GracecapVictimStuck in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -117,7 +133,24 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: {node: bad, severity: warning}
-            exp_annotations: {summary: "Pods on bad outlived their deadline by over 5 s on average."}
+            exp_annotations:
+              summary: "Pods on bad outlived their deadline by over 5 s on average."
+              description: The node may be thrashing, or the agent may have a CPU limit. See GracecapKillsLate in docs/troubleshooting.md.
+
+  - interval: 1m
+    input_series:
+      - {series: 'gracecap_impasses_total{node="bad"}', values: 0 0 1x28}
+      - {series: 'gracecap_cannot_help{node="bad"}', values: 0 0 1 0x27}
+      - {series: 'gracecap_impasses_total{node="good"}', values: 3x30}
+    alert_rule_test:
+      - {alertname: GracecapCannotHelp, eval_time: 20m}
+      - alertname: GracecapCannotHelp
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {node: bad, severity: warning}
+            exp_annotations:
+              summary: "bad is short, and the agent cannot help."
+              description: Healthy pods may be evicted. The CannotHelp Event on the Node names the pod and the reason. See GracecapCannotHelp in docs/troubleshooting.md.
 
   - interval: 1m
     input_series:
@@ -129,4 +162,6 @@ tests:
         eval_time: 3m
         exp_alerts:
           - exp_labels: {node: bad, severity: info, rule: protect, signal: memory.available}
-            exp_annotations: {summary: "A terminating pod on bad was ended early (protect, memory.available)."}
+            exp_annotations:
+              summary: "A terminating pod on bad was ended early (protect, memory.available)."
+              description: It did not finish draining. The PodGracePeriodCapped Event on its workload has the cause. See GracecapPodKilled in docs/troubleshooting.md.

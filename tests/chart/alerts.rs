@@ -54,3 +54,14 @@ fn the_chart_ships_the_tested_files_and_scrapes_its_own_pods() {
     assert_eq!(monitor["selector"], chart.get("DaemonSet")["spec"]["selector"]);
     assert_eq!(monitor["podMetricsEndpoints"][0]["port"], chart.container()["ports"][0]["name"]);
 }
+
+#[test]
+fn each_alert_points_to_its_entry() {
+    for (rule, name) in rules().iter().zip(alert_names()) {
+        let description = rule["annotations"]["description"].as_str().unwrap_or_default();
+        assert!(
+            description.ends_with(&format!("See {name} in docs/troubleshooting.md.")),
+            "{name}"
+        );
+    }
+}
