@@ -32,6 +32,9 @@ rules:
   - apiGroups: [""]
     resources: [nodes/configz]
     verbs: [get]
+  - apiGroups: [apps]
+    resources: [replicasets]
+    verbs: [get]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -75,6 +78,8 @@ spec:
         app.kubernetes.io/instance: gracecap
         app.kubernetes.io/name: gracecap
         app.kubernetes.io/version: 0.1.0
+      annotations:
+        cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
     spec:
       serviceAccountName: "gracecap"
       automountServiceAccountToken: true
@@ -97,6 +102,8 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: spec.nodeName
+            - name: GRACECAP_EXPECT_CONFINEMENT
+              value: "true"
             - name: GRACECAP_HOST_ROOT
               value: "/host"
             - name: GRACECAP_LISTEN
@@ -188,13 +195,16 @@ spec:
   matchConditions:
     - name: is-the-agent
       expression: >-
-        request.userInfo.username == "system:serviceaccount:kube-system:gracecap"
+        request.userInfo.username.startsWith('system:serviceaccount:') &&
+        request.userInfo.username.endsWith(":gracecap")
   variables:
     # The token's claim, which the API server signs: a list of one name, or empty.
     - name: ownNode
       expression: request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
     - name: isPod
       expression: request.resource.resource == 'pods'
+    - name: isDelete
+      expression: request.operation == 'DELETE'
     # As plain maps, so that fields added by a later Kubernetes are compared too.
     - name: before
       expression: dyn(oldObject)
@@ -234,7 +244,7 @@ spec:
     - message: gracecap may only remove its taints
       reason: Forbidden
       expression: variables.isPod || variables.taintsAfter.all(t, t in variables.taintsBefore)
-    - message: gracecap may delete only pods of its own node
+    - message: gracecap may touch only pods of its own node
       reason: Forbidden
       expression: >-
         !variables.isPod || variables.before.spec.?nodeName.orValue('') in variables.ownNode
@@ -245,11 +255,11 @@ spec:
     - message: gracecap may not force-delete a pod
       reason: Forbidden
       expression: >-
-        !variables.isPod || dyn(request.options).?gracePeriodSeconds.orValue(0) >= 1
+        !variables.isDelete || dyn(request.options).?gracePeriodSeconds.orValue(0) >= 1
     - message: gracecap may not set a propagation policy, which changes a pod's finalizers
       reason: Forbidden
       expression: >-
-        !variables.isPod || !(has(dyn(request.options).propagationPolicy) || has(dyn(request.options).orphanDependents))
+        !variables.isDelete || !(has(dyn(request.options).propagationPolicy) || has(dyn(request.options).orphanDependents))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -427,11 +427,21 @@ fn status_foretells_what_the_killer_then_does() {
         {
           "deadlineInSeconds": 0,
           "diskBytes": null,
+          "dryRun": false,
+          "graceLeftSeconds": null,
+          "holders": [
+            {
+              "detail": "the kubelet has not finished with it",
+              "kind": "kubelet",
+              "nextStep": "This takes seconds. If it lasts, check that the kubelet and the runtime are running."
+            }
+          ],
           "memoryBytes": 1939865600,
           "name": "drainer",
           "namespace": "",
           "rank": 3,
           "reason": "Protect: MemAvailable is 50Mi and not falling, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 4 s",
+          "terminatingForSeconds": null,
           "uid": "drainer",
           "verdict": "capped"
         }"#]].assert_eq(&format!("{:#}\n{:#}", json["signals"][1], json["candidates"][1]));
