@@ -75,7 +75,8 @@ impl Outcomes {
             (self.harmed_at, self.memory_coverable_at) = (Some(now), None);
             outcomes.push(Outcome::AvoidableOomKill);
         }
-        for pod in pods.iter().filter(|pod| policy.victim(&pod.uid).is_some()) {
+        let running = || pods.iter().filter(|pod| pod.liveness() == Liveness::Running);
+        for pod in running().filter(|pod| policy.victim(&pod.uid).is_some()) {
             self.victims.entry(pod.uid.clone()).or_insert_with(|| {
                 let dry_run = policy.rules().is_dry_run_for(pod);
                 outcomes.push(Outcome::Victim { dry_run });
@@ -83,8 +84,7 @@ impl Outcomes {
             });
         }
         for (uid, victim) in &mut self.victims {
-            let is_running =
-                pods.iter().any(|pod| pod.uid == *uid && pod.liveness() == Liveness::Running);
+            let is_running = running().any(|pod| pod.uid == *uid);
             victim.exited_at = (!is_running).then(|| victim.exited_at.unwrap_or(now));
         }
         outcomes
