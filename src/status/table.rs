@@ -57,6 +57,9 @@ impl fmt::Display for Report {
 impl fmt::Display for Nearest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { signal, kind, headroom, seconds_to_go } = self;
+        if *headroom == 0 {
+            return write!(f, "{signal}, which has reached its {kind} threshold");
+        }
         let headroom = signal_named(signal)
             .map_or(headroom.to_string(), |it| Quantity::of(it, *headroom).to_string());
         write!(f, "{signal}, {headroom} above its {kind} threshold, ")?;

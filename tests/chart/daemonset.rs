@@ -132,8 +132,10 @@ fn labels_are_added_but_the_selector_stays() {
 #[test]
 #[ignore = "needs helm: cargo xtask test"]
 fn gke_gets_its_quota_and_its_kubelet_directory() {
+    // Helm 3.19 drops the suffix of a --kube-version.
     let on = |values, version| {
-        try_render(&values, &["--namespace=agents", &format!("--kube-version={version}")]).unwrap()
+        let flags = ["--namespace=agents", &format!("--kube-version={version}")];
+        crate::render::render_with(xtask::tools::HELM_4, &values, &flags).unwrap()
     };
     let by_argo_cd = [
         "--namespace=agents",

@@ -30,20 +30,20 @@ fn template_with(helm: Tool) -> Command {
     helm
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Rendered(pub Vec<Value>);
 
 /// Helm 3 and Helm 4 must agree, on what they render and on what they refuse.
 pub fn try_render(values: &Value, flags: &[&str]) -> Result<Rendered> {
-    let [old, new] = [tools::HELM_3, tools::HELM_4].map(|helm| -> Result<Vec<Value>> {
-        let text = template_with(helm)
-            .arg("--values=-")
-            .args(flags)
-            .read_with_input(&values.to_string())?;
-        Ok(serde_saphyr::from_multiple(&text)?)
-    });
+    let [old, new] = [tools::HELM_3, tools::HELM_4].map(|helm| render_with(helm, values, flags));
     assert_eq!(old.as_ref().ok(), new.as_ref().ok(), "{values}: {old:?}");
-    new.map(Rendered)
+    new
+}
+
+pub fn render_with(helm: Tool, values: &Value, flags: &[&str]) -> Result<Rendered> {
+    let text =
+        template_with(helm).arg("--values=-").args(flags).read_with_input(&values.to_string())?;
+    Ok(Rendered(serde_saphyr::from_multiple(&text)?))
 }
 
 pub fn render(values: Value) -> Rendered {

@@ -246,7 +246,10 @@ fn status_forecasts_the_nearest_resource_and_says_would_be_in_a_dry_run() {
         "{table}"
     );
     node.set_available(50);
-    assert!(node.report().to_string().contains("would be capped"));
+    node.tree.put(&format!("{PODS}/poddrainer/memory.current"), (1850 * MI).to_string());
+    let table = node.report().to_string();
+    assert!(table.contains("MemAvailable, which has reached its hard threshold"), "{table}");
+    assert!(table.contains("would be capped"), "{table}");
 }
 
 #[test]
