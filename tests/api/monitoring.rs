@@ -1,13 +1,11 @@
 //! The dashboard and the alerts, against a real Prometheus that scrapes the real agent.
 
 use std::fs;
-use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
-use xtask::lab::Lab;
-use xtask::process::Run;
-use xtask::{project_root, tools, wait_for};
+use xtask::prometheus::Prometheus;
+use xtask::{project_root, wait_for};
 
 use crate::admission::agent::{Process, free_address};
 use crate::admission::release::Release;
@@ -51,11 +49,11 @@ fn every_query_is_valid_and_reads_series_that_the_agent_has() -> Result<()> {
     // The chart has not granted this gate, so there are API errors to count.
     agent.args(["--kubelet-config=/etc/kubelet.yaml", "--wait-for=csi-driver=forbidden"]);
     let _agent = Process(agent.spawn()?);
-    let prometheus = Prometheus::scraping(&release.lab, scratch.path(), &target)?;
+    let prometheus = Prometheus::scraping(&release.lab, &target)?;
 
     let queries = queries()?;
     wait_for("every series to be scraped", 90, || {
-        queries.iter().try_for_each(|query| prometheus.check(query)).map(|()| true)
+        queries.iter().try_for_each(|query| check(&prometheus, query)).map(|()| true)
     })
     .with_context(|| fs::read_to_string(scratch.path().join("log")).unwrap_or_default())?;
 
@@ -118,49 +116,16 @@ impl Query {
     }
 }
 
-struct Prometheus {
-    _process: Process,
-    lab: Lab,
-    url: String,
-}
-
-impl Prometheus {
-    fn scraping(lab: &Lab, scratch: &Path, target: &str) -> Result<Self> {
-        let config = json!({
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-            "rule_files": [project_root().join("charts/gracecap/files/alerts.yaml")],
-            "scrape_configs": [{
-                "job_name": "gracecap",
-                "static_configs": [{"targets": [target], "labels": {"node": "worker"}}],
-            }],
-        });
-        fs::write(scratch.join("prometheus.yml"), config.to_string())?;
-        let address = free_address()?;
-        let mut server = lab.command(tools::PROMETHEUS.path()?);
-        server.current_dir(scratch).args(["--config.file=prometheus.yml", "--log.level=error"]);
-        server.args(["--storage.tsdb.path=data", "--web.listen-address", &address]);
-        let url = format!("http://{address}");
-        Ok(Self { _process: Process(server.spawn()?), lab: lab.clone(), url })
-    }
-
-    /// An invalid expression is an error.
-    fn query(&self, expression: &str) -> Result<Vec<Value>> {
-        let mut promtool = self.lab.command(tools::PROMTOOL.path()?);
-        let answer = promtool.args(["query", "--format=json", "instant", &self.url, expression]);
-        Ok(serde_json::from_str(&answer.read()?)?)
-    }
-
-    fn check(&self, query: &Query) -> Result<()> {
-        let expression = &query.expression;
-        self.query(expression)?;
-        ensure!(!query.selectors().is_empty(), "{expression} reads nothing of the agent's");
-        for selector in query.selectors() {
-            let series = self.query(selector)?;
-            let first = series.first().with_context(|| format!("no series is {selector}"))?;
-            for label in query.labels() {
-                ensure!(first["metric"][label].is_string(), "{selector} has no label {label}");
-            }
+fn check(prometheus: &Prometheus, query: &Query) -> Result<()> {
+    let expression = &query.expression;
+    prometheus.query(expression)?;
+    ensure!(!query.selectors().is_empty(), "{expression} reads nothing of the agent's");
+    for selector in query.selectors() {
+        let series = prometheus.query(selector)?;
+        let first = series.first().with_context(|| format!("no series is {selector}"))?;
+        for label in query.labels() {
+            ensure!(first["metric"][label].is_string(), "{selector} has no label {label}");
         }
-        Ok(())
     }
+    Ok(())
 }

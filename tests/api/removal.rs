@@ -43,15 +43,12 @@ fn several_taints_go_in_one_patch_and_other_effects_stay() -> Result<()> {
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
-fn an_idle_agent_only_renews_its_watches_and_still_removes_a_late_taint() -> Result<()> {
+fn an_idle_agent_asks_for_nothing_and_still_removes_a_late_taint() -> Result<()> {
     let scene = Scene::with_taints("idle", &[FIRST, LAST])?;
     let agent = scene.start("--restore-taint --taint-eviction-backstop")?;
     agent.await_watches(2)?;
     let before = agent.proxy.requests().len();
-    wait_for("both watches to be renewed", 90, || Ok(agent.proxy.watches() == 4))?;
-    let mut since: Vec<_> = agent.proxy.requests().drain(before..).map(|r| r.kind).collect();
-    since.sort();
-    assert_eq!(since, ["watch nodes", "watch pods"]);
+    holds_for("no request is made", 90, || Ok(agent.proxy.requests().len() == before))?;
     assert_eq!(agent.logged("level", "WARN"), [] as [Value; 0]);
 
     scene.set_taints(&[FIRST, LAST, OWN])?;

@@ -70,6 +70,8 @@ fn the_whole_program_is_locked_in_memory() -> Result<()> {
     let program = number(format!("stat -L -c %s /proc/{pid}/exe"))?;
     // The file's section headers are not mapped.
     assert!(locked >= program - 8192, "{locked} bytes of {program} are locked");
+    // A pod may lock 8 MiB. This fails while there is still room to make the program smaller.
+    assert!(locked <= 13 << 19, "{locked} bytes are locked, which is over 6.5 MiB");
     assert!(!stage.agent().get("/readyz")?.contains("locked-memory"));
     Ok(())
 }

@@ -12,6 +12,8 @@ mod managed;
 mod memory;
 mod not_deleted;
 mod not_forgotten;
+mod on_call;
+mod owners;
 mod page_cache;
 mod protect;
 mod readings;

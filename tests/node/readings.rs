@@ -7,17 +7,8 @@ use xtask::{holds_for, wait_for};
 
 use crate::record::{assert_capped, assert_spared, await_spared_because};
 
-/// The kubelet has no thresholds, so whatever is ended, the agent ended.
-const fn agent_alone(values: &'static [&'static str]) -> Setup {
-    Setup {
-        kubelet_flags: "--eviction-hard= --eviction-soft= --eviction-soft-grace-period= \
-            --fail-swap-on=false --config-dir=/etc/kubernetes/swap.d",
-        agent: Some(values),
-    }
-}
-
 const DISK: &str = "evictionHard=nodefs.available<20%\\,imagefs.available<20%";
-const SETUP: Setup = agent_alone(&[DISK, "extraArgs={--disk-reclaim-wait=2s}"]);
+const SETUP: Setup = Setup::agent_alone(&[DISK, "extraArgs={--disk-reclaim-wait=2s}"]);
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
@@ -61,7 +52,7 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
     await_spared_because(&stage, &innocent, "may hold deleted ones open")?;
     holds_for("both live", 6, || Ok(innocent.keeps_its_grace()? && hider.keeps_its_grace()?))?;
 
-    stage.set_up(agent_alone(&[
+    stage.set_up(Setup::agent_alone(&[
         DISK,
         "extraArgs={--disk-reclaim-wait=2s}",
         "pressure.countDeletedFiles=true",

@@ -141,6 +141,14 @@ impl Api {
         Ok(lines.map(|line| Ok(serde_json::from_str(&line?)?)))
     }
 
+    /// The notes of the Events that have this reason, about the object with this UID.
+    pub fn event_notes(&self, uid: &str, reason: &str) -> Result<Vec<String>> {
+        let events = self.list(&format!(
+            "/apis/events.k8s.io/v1/events?fieldSelector=regarding.uid={uid},reason={reason}"
+        ))?;
+        Ok(events.iter().filter_map(|event| event["note"].as_str()).map(Into::into).collect())
+    }
+
     /// Creates a namespace with the default service account that pods need.
     pub fn create_namespace(&self, name: &str) -> Result<()> {
         self.create("/api/v1/namespaces", &json!({"metadata": {"name": name}}))?;

@@ -12,6 +12,7 @@ pub mod matrix;
 mod netns;
 pub mod package;
 pub mod process;
+pub mod prometheus;
 pub mod proxy;
 pub mod simulate;
 pub mod stage;

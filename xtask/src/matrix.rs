@@ -15,7 +15,11 @@ const NODES: [(&str, &str, &[&str]); 7] = [
     ("1.31", "--kubernetes=1.31.4 --driver=cgroupfs --image-disk", &[]),
     ("1.32", "--kubernetes=1.32.3", &[]),
     ("1.33", "--kubernetes=1.33.4 --cgroup=v1 --image-disk", &["the_ranking_is", "a_job_past"]),
-    ("1.34", "--kubernetes=1.34.3", &["wide::taints"]),
+    (
+        "1.34",
+        "--kubernetes=1.34.3",
+        &["wide::adoption", "wide::exhaustion", "wide::taints", "wide::upgrade"],
+    ),
     ("trixie", "--debian=trixie", &["wide::gvisor", "there_is_swap"]),
     ("apparmor", "--debian=trixie --runtime=crun --apparmor", &[]),
 ];

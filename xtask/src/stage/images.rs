@@ -9,11 +9,14 @@ use anyhow::{Context, Result};
 use crate::lab::image;
 use crate::netns::outside_lab;
 use crate::process::{Run, cargo};
-use crate::project_root;
+use crate::{cache_dir, project_root};
 
 pub const AGENT_REPOSITORY: &str = "lab/gracecap";
 pub const AGENT_TAG: &str = "dev";
 pub const WORKLOAD: &str = "lab/workload:1";
+
+/// A commit. Upgrades are tested from it, and benchmarks take it for their baseline.
+pub const FIRST_RELEASE: &str = "1d2e66b";
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const STATIC: &str = "-C target-feature=+crt-static";
@@ -24,11 +27,7 @@ const SMALL: &str =
 /// Builds the agent as the Dockerfile does.
 pub fn agent_binary() -> Result<PathBuf> {
     let target_dir = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    let mut build = cargo();
-    build.args(["build", "--release", "--locked", "--package=gracecap", "--target", TARGET]);
-    build.arg("--target-dir").arg(&target_dir).env("RUSTFLAGS", format!("{STATIC} {SMALL}"));
-    outside_lab(|| build.run())?;
-    Ok(project_root().join(target_dir).join(TARGET).join("release/gracecap"))
+    build(project_root(), target_dir.as_ref(), &format!("{STATIC} {SMALL}"))
 }
 
 /// `GRACECAP_LAB_IMAGE` names an archive to use instead, such as one built from the Dockerfile.
@@ -36,10 +35,40 @@ pub fn agent() -> Result<Vec<u8>> {
     if let Some(path) = std::env::var_os("GRACECAP_LAB_IMAGE") {
         return fs::read(&path).with_context(|| format!("GRACECAP_LAB_IMAGE={}", path.display()));
     }
+    agent_from(&agent_binary()?, AGENT_TAG)
+}
+
+pub fn agent_from(binary: &Path, tag: &str) -> Result<Vec<u8>> {
     let files = tempfile::tempdir()?;
-    fs::copy(agent_binary()?, files.path().join("gracecap"))?;
+    fs::copy(binary, files.path().join("gracecap"))?;
     fs::copy(project_root().join("LICENSE"), files.path().join("LICENSE"))?;
-    image::archive(&format!("{AGENT_REPOSITORY}:{AGENT_TAG}"), files.path(), &["/gracecap"])
+    image::archive(&format!("{AGENT_REPOSITORY}:{tag}"), files.path(), &["/gracecap"])
+}
+
+/// The checkout and the binary of the first release, built in the cache from git's history.
+pub fn first_release() -> Result<(PathBuf, PathBuf)> {
+    let checkout = cache_dir().join(FIRST_RELEASE);
+    let binary = checkout.join("target").join(TARGET).join("release/gracecap");
+    if !binary.exists() {
+        fs::create_dir_all(&checkout)?;
+        let archive = checkout.join("source.tar");
+        let mut git = Command::new("git");
+        git.current_dir(project_root())
+            .args(["archive", FIRST_RELEASE, "-o"])
+            .arg(&archive)
+            .read()?;
+        Command::new("tar").arg("-xf").arg(archive).current_dir(&checkout).read()?;
+        build(&checkout, "target".as_ref(), STATIC)?;
+    }
+    Ok((checkout, binary))
+}
+
+fn build(checkout: &Path, target_dir: &Path, rust_flags: &str) -> Result<PathBuf> {
+    let mut build = cargo();
+    build.args(["build", "--release", "--locked", "--package=gracecap", "--target", TARGET]);
+    build.arg("--target-dir").arg(target_dir).env("RUSTFLAGS", rust_flags).current_dir(checkout);
+    outside_lab(|| build.run())?;
+    Ok(checkout.join(target_dir).join(TARGET).join("release/gracecap"))
 }
 
 pub fn workload() -> Result<Vec<u8>> {

@@ -72,6 +72,15 @@ impl Setup {
         Self { kubelet_flags, agent: Some(&[]) }
     }
 
+    /// The kubelet has no thresholds, so whatever is ended, the agent ended.
+    pub const fn agent_alone(values: &'static [&'static str]) -> Self {
+        Self {
+            kubelet_flags: "--eviction-hard= --eviction-soft= --eviction-soft-grace-period= \
+                --fail-swap-on=false --config-dir=/etc/kubernetes/swap.d",
+            agent: Some(values),
+        }
+    }
+
     pub const fn without_agent(self) -> Self {
         Self { agent: None, ..self }
     }
@@ -171,6 +180,25 @@ impl Stage {
         let mirror = format!("{PODS}/{name}-{NODE_NAME}");
         let mirror = wait_for("the mirror pod", 60, || self.lab.api.find(&mirror))?;
         Ok((LabPod::connect(&self.lab.api, &mirror)?, undo))
+    }
+
+    /// Starts the pod through a Deployment of that name, and returns that Deployment's path too.
+    pub fn start_deployment(&self, Spec(mut pod): Spec) -> Result<(LabPod, String)> {
+        const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
+        let name = pod["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+        (pod["metadata"], pod["spec"]["restartPolicy"]) =
+            (json!({"labels": {"app": name}}), "Always".into());
+        let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": pod});
+        self.lab.api.create(DEPLOYMENTS, &json!({"metadata": {"name": name}, "spec": spec}))?;
+        let pods = format!("{PODS}?labelSelector=app={name}");
+        let pod = wait_for("the Deployment's pod", 60, || Ok(self.lab.api.list(&pods)?.pop()))?;
+        Ok((LabPod::connect(&self.lab.api, &pod)?, format!("{DEPLOYMENTS}/{name}")))
+    }
+
+    /// The notes of the Events that have this reason, about the object at `path`.
+    pub fn events(&self, path: &str, reason: &str) -> Result<Vec<String>> {
+        let object = self.lab.api.get(path)?;
+        self.lab.api.event_notes(object["metadata"]["uid"].as_str().unwrap_or_default(), reason)
     }
 
     /// Has `pod` write to its emptyDir until this much of the node's disk is free.

@@ -104,11 +104,7 @@ impl LabPod {
 
     /// The notes of the pod's Events that have this reason.
     pub fn events(&self, reason: &str) -> Result<Vec<String>> {
-        let events = self.api.list(&format!(
-            "/apis/events.k8s.io/v1/events?fieldSelector=regarding.uid={},reason={reason}",
-            self.uid
-        ))?;
-        Ok(events.iter().filter_map(|event| event["note"].as_str()).map(Into::into).collect())
+        self.api.event_notes(&self.uid, reason)
     }
 
     /// The note of the first such Event.

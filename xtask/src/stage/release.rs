@@ -1,5 +1,8 @@
 //! The agent on the lab's node, installed from the chart.
 
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::Stdio;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -21,9 +24,15 @@ pub struct Release<'a>(pub(crate) &'a Lab);
 impl Release<'_> {
     /// Installs or upgrades with these `--set` values, and waits for the agent to be ready.
     pub fn install(&self, values: &[&str]) -> Result<()> {
+        self.install_from(project_root(), "--reset-values", values)
+    }
+
+    /// As `install`, with the chart of another checkout. `earlier` says what becomes of the last
+    /// release's values.
+    pub fn install_from(&self, checkout: &Path, earlier: &str, values: &[&str]) -> Result<()> {
         let mut helm = self.0.helm()?;
-        helm.args(["upgrade", "--install", "--reset-values", "--namespace", NAMESPACE, NAME]);
-        helm.arg(project_root().join("charts/gracecap"));
+        helm.args(["upgrade", "--install", earlier, "--namespace", NAMESPACE, NAME]);
+        helm.arg(checkout.join("charts/gracecap"));
         helm.arg(format!("--set=image.repository={AGENT_REPOSITORY},image.tag={AGENT_TAG}"));
         helm.args(values.iter().map(|value| format!("--set={value}"))).read()?;
         wait_for("the DaemonSet to be rolled out", 90, || {
@@ -121,11 +130,24 @@ impl Release<'_> {
 
     /// A page of the agent's own server.
     pub fn get(&self, path: &str) -> Result<String> {
-        let request = ureq::get(format!("http://{}:{PORT}{path}", self.ip()?)).config();
-        let request = request.proxy(None).http_status_as_error(false);
-        let mut answer = request.timeout_global(Some(Duration::from_secs(5))).build().call()?;
-        let (status, body) = (answer.status().as_u16(), answer.body_mut().read_to_string()?);
-        crate::api::Response { status, body }.text()
+        get(&self.address()?, path)
+    }
+
+    pub fn address(&self) -> Result<String> {
+        Ok(format!("{}:{PORT}", self.ip()?))
+    }
+
+    /// As `get`, through `kubectl port-forward`.
+    pub fn get_forwarded(&self, path: &str) -> Result<String> {
+        let mut kubectl = self.0.kubectl()?;
+        kubectl.args(["port-forward", "--namespace", NAMESPACE, &self.pod_name()?]);
+        let mut forward = kubectl.arg(format!(":{PORT}")).stdout(Stdio::piped()).spawn()?;
+        // As in "Forwarding from 127.0.0.1:40000 -> 9847".
+        let line = forward.stdout.as_mut().and_then(|it| BufReader::new(it).lines().next()?.ok());
+        let address = line.as_ref().and_then(|line| line.split(' ').nth(2));
+        let page = address.context("nothing was forwarded").and_then(|it| get(it, path));
+        forward.kill().and_then(|()| forward.wait())?;
+        page
     }
 
     fn pod_name(&self) -> Result<String> {
@@ -135,4 +157,12 @@ impl Release<'_> {
     fn pods(&self) -> Result<Vec<Value>> {
         self.0.api.list(&format!("{PODS}?labelSelector=app.kubernetes.io/instance={NAME}"))
     }
+}
+
+fn get(address: &str, path: &str) -> Result<String> {
+    let request = ureq::get(format!("http://{address}{path}")).config();
+    let request = request.proxy(None).http_status_as_error(false);
+    let mut answer = request.timeout_global(Some(Duration::from_secs(10))).build().call()?;
+    let (status, body) = (answer.status().as_u16(), answer.body_mut().read_to_string()?);
+    crate::api::Response { status, body }.text()
 }
