@@ -6,7 +6,9 @@ mod decision;
 mod fill_rate;
 mod footprint;
 mod image_size;
+mod memory_back;
 mod memory_chart;
+mod outage;
 mod reaction;
 mod sample;
 mod stopwatch;
@@ -22,6 +24,12 @@ pub enum Benchmark {
     Footprint(footprint::Args),
     /// Memory, descriptors and metric series while 10,000 pods come and go
     Soak(footprint::soak::Args),
+    /// Requests of an idle agent with all jobs on, beside the first release
+    Idle(footprint::idle::Args),
+    /// A fleet's recovery from an outage of the API server, beside the first release
+    Outage(outage::Args),
+    /// Time from a hard memory threshold until the memory is back, beside earlyoom and systemd-oomd
+    MemoryBack(memory_back::Args),
     /// Taint removal in a fleet and after a gate opens, beside a model of the usual remover
     Taint(taint::Args),
     /// Healthy pods lost to a deleted one, with and without the agent
@@ -45,6 +53,9 @@ impl Benchmark {
         match self {
             Self::Footprint(args) => args.run(),
             Self::Soak(args) => args.run(),
+            Self::Idle(args) => args.run(),
+            Self::Outage(args) => args.run(),
+            Self::MemoryBack(args) => args.run(),
             Self::Taint(args) => args.run(),
             Self::Bystanders(args) => args.run(),
             Self::Reaction(args) => args.run(),

@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use crate::stage::{LabPod, Spec, Stage};
 
 const TRACING: &str = "/sys/kernel/tracing";
+pub const CROSSED: &str = ": tracing_mark_write: crossed";
 /// How far past the threshold a fill goes on, in MiB. It stops well short of the OOM killer.
 const OVERSHOOT: u64 = 200;
 
@@ -33,11 +34,7 @@ pub fn filler(name: &str) -> Spec {
 /// Milliseconds from the crossing to the pod's first SIGKILL, or SIGTERM if that comes sooner.
 /// `None` if the signal came before the pod, which looks after each MiB, had seen the crossing.
 pub fn time_kill(stage: &Stage, pod: &LabPod, fill: Fill) -> Result<Option<f64>> {
-    stage.lab.node.sh(&format!(
-        r#"set -e; cd {TRACING}; echo mono >trace_clock; : >trace
-           echo '(sig == 9 || sig == 15) && comm == "workload"' >events/signal/signal_generate/filter
-           echo 1 >events/signal/signal_generate/enable"#
-    ))?;
+    start_trace(stage)?;
     let gauge = match fill.gauge {
         Gauge::Kernel => "kernel",
         Gauge::Kubelet => "kubelet",
@@ -54,12 +51,32 @@ pub fn time_kill(stage: &Stage, pod: &LabPod, fill: Fill) -> Result<Option<f64>>
     pod.begin(&format!("leave {}", fill.threshold - OVERSHOOT))?;
     pod.await_death(120)?;
 
-    let trace = stage.lab.node.sh(&format!("cat {TRACING}/trace"))?;
-    let seconds = |event: &str| {
-        let (before, _) = trace.lines().find_map(|line| line.split_once(event))?;
-        before.rsplit(' ').next()?.parse::<f64>().ok()
-    };
-    let signalled = seconds(": signal_generate").with_context(|| format!("no signal:\n{trace}"))?;
-    let crossed = seconds(": tracing_mark_write").filter(|&crossed| crossed <= signalled);
-    Ok(crossed.map(|crossed| (signalled - crossed) * 1000.0))
+    let trace = Trace::read(stage)?;
+    let signalled = trace.time_of(": signal_generate")?;
+    let crossed = trace.time_of(CROSSED).ok().filter(|&crossed| crossed <= signalled);
+    Ok(crossed.map(|crossed| signalled - crossed))
+}
+
+pub fn start_trace(stage: &Stage) -> Result<()> {
+    let script = format!(
+        r#"set -e; cd {TRACING}; echo mono >trace_clock; : >trace
+           echo '(sig == 9 || sig == 15) && comm == "workload"' >events/signal/signal_generate/filter
+           echo 1 >events/signal/signal_generate/enable"#
+    );
+    stage.lab.node.sh(&script).map(drop)
+}
+
+pub struct Trace(String);
+
+impl Trace {
+    pub fn read(stage: &Stage) -> Result<Self> {
+        stage.lab.node.sh(&format!("cat {TRACING}/trace")).map(Self)
+    }
+
+    /// In milliseconds, of the first such line.
+    pub fn time_of(&self, event: &str) -> Result<f64> {
+        let line = self.0.lines().find_map(|line| line.split_once(event));
+        let (before, _) = line.with_context(|| format!("no {event} in:\n{}", self.0))?;
+        Ok(before.rsplit(' ').next().unwrap_or_default().parse::<f64>()? * 1000.0)
+    }
 }

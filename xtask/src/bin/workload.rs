@@ -101,6 +101,21 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
         }
         ["mark", "kernel", level] => memory.mark = Some((mem_available, level.parse()?)),
         ["mark", "kubelet", level] => memory.mark = Some((kubelet_available, level.parse()?)),
+        ["watch", low, high] => {
+            let (low, high): (u64, u64) = (low.parse()?, high.parse()?);
+            wait_until(|available| available < low)?;
+            wait_until(|available| available > high)?;
+            fs::write("/tracing/trace_marker", "returned")?;
+        }
+        ["spin", threads] => {
+            for _ in 0..threads.parse::<u64>()? {
+                std::thread::spawn(|| {
+                    loop {
+                        std::hint::black_box(())
+                    }
+                });
+            }
+        }
         ["take", size] => {
             let size: u64 = size.parse()?;
             memory.grow_until(|taken| Ok(taken >= size))?;
@@ -183,6 +198,13 @@ impl Memory {
         }
         Ok(())
     }
+}
+
+fn wait_until(is_enough: impl Fn(u64) -> bool) -> Result<()> {
+    while !is_enough(mem_available()?) {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
 }
 
 fn sleep_until(start: Instant, seconds: f64) {

@@ -9,6 +9,10 @@ use crate::tools::{self, ETCD};
 
 pub fn start_api(lab: &Lab) -> Result<()> {
     daemon::start("etcd", ETCD.command()?.args(["--data-dir=etcd", "--unsafe-no-fsync"]))?;
+    start_server(lab)
+}
+
+pub fn start_server(lab: &Lab) -> Result<()> {
     start(lab, "kube-apiserver", include_str!("templates/kube-apiserver.flags"))
 }
 

@@ -65,6 +65,11 @@ impl Drop for Paused {
     }
 }
 
+pub fn stop(name: &str) -> Result<()> {
+    kill(running(name)?, Signal::SIGKILL)?;
+    wait_for(&format!("{name} to stop"), 20, || Ok(running(name).is_err()))
+}
+
 fn running(name: &str) -> Result<Pid> {
     let found = started().find(|(other, pid)| other == name && network::contains(*pid));
     Ok(Pid::from_raw(found.with_context(|| format!("{name} is not running"))?.1))

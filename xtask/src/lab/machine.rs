@@ -21,7 +21,8 @@ const IMAGE_DISK: &str = "512M";
 /// Room for an emptyDir of a million files.
 const INODES: &str = "1400000";
 const PACKAGES: &str = "systemd,systemd-sysv,dbus,udev,kmod,iproute2,iptables,procps,\
-    busybox-static,linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,earlyoom";
+    busybox-static,linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,earlyoom,\
+    systemd-oomd";
 
 const FILES: [(&str, &str); 11] = [
     ("etc/containerd/runsc.toml", include_str!("templates/runsc.toml")),
@@ -129,8 +130,10 @@ fn write_disk(options: &Options) -> Result<()> {
     for unit in ["kubelet.service", "lab-shell.service"] {
         symlink(format!("../{unit}"), vacate(&root, &format!("{wanted}/{unit}"))?)?;
     }
-    // Only the benchmark runs earlyoom, and nothing may start by itself in the middle of a test.
-    vacate(&root, &format!("{wanted}/earlyoom.service"))?;
+    // Only benchmarks run the peers, and nothing may start by itself in the middle of a test.
+    for peer in ["earlyoom", "systemd-oomd"] {
+        vacate(&root, &format!("{wanted}/{peer}.service"))?;
+    }
     fs::remove_dir_all(root.join("etc/systemd/system/timers.target.wants"))?;
 
     write_images(&rootfs(options.debian), &root)?;

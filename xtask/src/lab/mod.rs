@@ -83,6 +83,14 @@ impl Lab {
         daemon::pause(program)
     }
 
+    /// Kills the API server, starts it again after `outage`, and returns when it is ready.
+    pub fn restart_api(&self, outage: std::time::Duration) -> Result<()> {
+        daemon::stop("kube-apiserver")?;
+        std::thread::sleep(outage);
+        control_plane::start_server(self)?;
+        control_plane::await_api(self)
+    }
+
     pub fn kubectl(&self) -> Result<Command> {
         let mut command = self.command(tools::kubernetes(&self.version, "kubectl")?);
         command.env("KUBECACHEDIR", run_file("kubectl-cache"));

@@ -1,6 +1,7 @@
 //! `cargo xtask bench footprint`: the agent's memory and processor time, on this machine, since
 //! the emulated node inflates both.
 
+pub mod idle;
 mod node;
 pub mod soak;
 mod subject;
@@ -18,6 +19,13 @@ use subject::{Binary, Subject, kibibytes};
 
 /// The agent samples faster as memory runs short, so every machine is given the same room.
 const HEADROOM_KIB: u64 = 4 << 20;
+const EVERY_FEATURE: [&str; 5] = [
+    "--wait-for=csi-driver=disk",
+    "--restore-taint",
+    "--taint-eviction-backstop",
+    "--enforce-overdue",
+    "--exclude-selector=app=database",
+];
 const PROBE_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -28,6 +36,9 @@ pub struct Args {
     /// The length of each of the three measurements of CPU; settings are reloaded once a minute
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     minutes: u32,
+    /// Measure memory alone, which takes seconds
+    #[arg(long)]
+    no_cpu: bool,
     #[command(flatten)]
     binary: Binary,
 }
@@ -38,7 +49,8 @@ impl Args {
         let lab = lab::up_api(&Options::default())?;
         let node = Node::create(&lab)?;
         let start = |flag: &str| -> Result<Vec<_>> {
-            (0..self.runs).map(|_| Subject::start(&binary, &node, &[flag])).collect()
+            let flags = [&EVERY_FEATURE[..], &[flag]].concat();
+            (0..self.runs).map(|_| Subject::start(&binary, &node, &flags)).collect()
         };
         let pods = node.add_pods(0..110, true)?;
         println!("a pod is {} bytes of JSON", node.size_of(&pods[0])?);
@@ -47,6 +59,9 @@ impl Args {
         let threshold = format!("--min-mem-available={level}Ki");
         let (agents, taint_only) = (start(&threshold)?, start("--no-pressure")?);
         let measure = |what: &str, probed: bool| -> Result<()> {
+            if self.no_cpu {
+                return Ok(());
+            }
             let [full, floor] = millicores([&agents, &taint_only], self.minutes, probed)?;
             println!("millicores, 110 pods, {what}: {full:.2}; --no-pressure: {floor:.2}");
             Ok(())

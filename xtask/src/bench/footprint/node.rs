@@ -8,6 +8,8 @@ use std::io::{BufRead, BufReader, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
 
 use anyhow::{Context, Result, anyhow};
@@ -26,7 +28,7 @@ const KUBELET_CONFIG: &str = include_str!("kubelet.yaml");
 pub struct Node {
     pub lab: Lab,
     pub root: TempDir,
-    pub kubelet: SocketAddr,
+    pub kubelet: Kubelet,
     /// The memory hierarchy, as a path from either root.
     cgroups: &'static str,
     template: Value,
@@ -153,22 +155,36 @@ fn in_parallel<T: Sync, U: Send>(
 }
 
 /// Stands in for the kubelet's port.
-fn serve_configz() -> Result<SocketAddr> {
+#[derive(Clone)]
+pub struct Kubelet {
+    pub address: SocketAddr,
+    requests: Arc<AtomicUsize>,
+}
+
+impl Kubelet {
+    pub fn requests(&self) -> usize {
+        self.requests.load(Ordering::Relaxed)
+    }
+}
+
+pub fn serve_configz() -> Result<Kubelet> {
     let config: Value = serde_saphyr::from_str(KUBELET_CONFIG)?;
     let body = json!({"kubeletconfig": config}).to_string();
     let answer = format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{body}", body.len());
     let listener = TcpListener::bind("127.0.0.1:0")?;
-    let address = listener.local_addr()?;
+    let requests = Arc::new(AtomicUsize::new(0));
+    let kubelet = Kubelet { address: listener.local_addr()?, requests: requests.clone() };
     thread::spawn(move || {
         for socket in listener.incoming().flatten() {
-            let answer = answer.clone();
+            let (answer, requests) = (answer.clone(), requests.clone());
             thread::spawn(move || {
                 let lines = BufReader::new(&socket).lines().map_while(Result::ok);
-                lines
-                    .filter(String::is_empty)
-                    .try_for_each(|_| (&socket).write_all(answer.as_bytes()))
+                lines.filter(String::is_empty).try_for_each(|_| {
+                    requests.fetch_add(1, Ordering::Relaxed);
+                    (&socket).write_all(answer.as_bytes())
+                })
             });
         }
     });
-    Ok(address)
+    Ok(kubelet)
 }

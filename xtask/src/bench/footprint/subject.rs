@@ -41,7 +41,7 @@ impl Subject {
         let mut command = node.lab.command(binary);
         command.args(["run", "--dry-run", "--node-name", node::NAME]).args(flags);
         command.arg(format!("--listen={address}"));
-        command.arg(format!("--kubelet-url=http://{}", node.kubelet));
+        command.arg(format!("--kubelet-url=http://{}", node.kubelet.address));
         command.arg("--host-root").arg(node.root.path()).stdout(log.try_clone()?).stderr(log);
         let subject = Self { process: command.spawn()?, address };
         wait_for("the agent to be ready", 60, || subject.get("/readyz").map(Some))

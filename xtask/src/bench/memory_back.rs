@@ -1,0 +1,108 @@
+//! From a hard memory threshold until the memory is back, on an idle node and on a saturated one.
+//!
+//! A second pod, at real-time priority, writes to the kernel's trace when nine tenths of what the
+//! filler took have returned.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+
+use super::Sample;
+use super::reaction::{SETUP, THRESHOLD};
+use super::stopwatch::{CROSSED, Trace, filler, start_trace};
+use crate::lab::Choice;
+use crate::stage::{LabPod, Spec, Stage};
+use crate::wait_for;
+
+/// The most eager settings that it takes. It has no threshold on free memory.
+const OOMD: &str = r"set -e; mkdir -p /run/systemd/oomd.conf.d
+    printf '[OOM]\nDefaultMemoryPressureDurationSec=1s\n' >/run/systemd/oomd.conf.d/eager.conf
+    systemctl set-property --runtime kubepods.slice ManagedOOMMemoryPressure=kill ManagedOOMMemoryPressureLimit=1%
+    systemctl restart systemd-oomd";
+const NO_OOMD: &str =
+    "systemctl set-property --runtime kubepods.slice ManagedOOMMemoryPressure=auto
+    systemctl stop systemd-oomd.socket systemd-oomd; true";
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Runs for each contender and load
+    #[arg(long, default_value_t = 5)]
+    runs: usize,
+    /// Leave out systemd-oomd
+    #[arg(long)]
+    no_oomd: bool,
+    #[command(flatten)]
+    lab: Choice,
+}
+
+impl Args {
+    pub fn run(self) -> Result<()> {
+        let _lab = self.lab.up()?;
+        let stage = Stage::new(SETUP)?;
+        let [watcher] = stage.start([filler("watcher").critical()])?;
+        stage.lab.node.sh("chrt --fifo --pid 50 $(pgrep --newest --exact workload)")?;
+        let [spinner] = stage.start([Spec::obedient("spinner").request("cpu", "1")])?;
+        for (load, threads) in [("an idle node", 0), ("every processor saturated", 4)] {
+            println!("{load}, in ms from the crossing");
+            spinner.run(&format!("spin {threads}"))?;
+            let agent = self.repeat(&stage, &watcher, "gracecap", true)?;
+            let running = stage.start_earlyoom(THRESHOLD)?;
+            let earlyoom = self.repeat(&stage, &watcher, "earlyoom", false)?;
+            drop(running);
+            println!("  gracecap / earlyoom = {:.2}", agent / earlyoom);
+            if threads == 0 && !self.no_oomd {
+                let _running = stage.meddle(OOMD, NO_OOMD)?;
+                self.repeat(&stage, &watcher, "systemd-oomd", false)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Prints the times, and returns the median until the memory was back.
+    fn repeat(&self, stage: &Stage, watcher: &LabPod, who: &str, terminating: bool) -> Result<f64> {
+        let (mut times, mut by_the_kernel, mut tries) = (Vec::new(), 0, 0);
+        while times.len() < self.runs {
+            tries += 1;
+            ensure!(
+                tries <= 2 * self.runs,
+                "most pods were signalled before they saw the crossing"
+            );
+            let name = format!("filler-{}", fastrand::u32(..));
+            let [pod] = stage.start([filler(&name).request("cpu", "500m")])?;
+            if terminating {
+                pod.drain()?;
+            }
+            let oom_kills = stage.oom_kills()?;
+            times.extend(time_return(stage, &pod, watcher)?);
+            by_the_kernel += usize::from(stage.oom_kills()? > oom_kills);
+            if !terminating {
+                pod.delete()?;
+            }
+            pod.await_removal(120)?;
+        }
+        let (signal, back): (Vec<_>, Vec<_>) = times.into_iter().unzip();
+        let (signal, back) = (Sample::from_iter(signal), Sample::from_iter(back));
+        println!("  {who}: signal {signal:.0}, memory back {back:.0}, OOM kills {by_the_kernel}");
+        Ok(back.median())
+    }
+}
+
+/// Milliseconds to the signal and to the memory's return. `None` if the pod saw no crossing.
+fn time_return(stage: &Stage, pod: &LabPod, watcher: &LabPod) -> Result<Option<(f64, f64)>> {
+    start_trace(stage)?;
+    let before = pod.run(&format!("mark kernel {THRESHOLD}"))?;
+    pod.run(&format!("leave {}", THRESHOLD + 150))?;
+    watcher.begin(&format!("watch {} {}", THRESHOLD + 200, before - (before - THRESHOLD) / 10))?;
+    // A random pause keeps the crossing from falling into step with anyone's polling.
+    std::thread::sleep(Duration::from_millis(fastrand::u64(..1000)));
+    pod.run("rate 100")?;
+    pod.begin("take 100000")?;
+    pod.await_death(120)?;
+    let (trace, returned) = wait_for("the memory to return", 30, || {
+        let trace = Trace::read(stage)?;
+        Ok(Some(trace.time_of(": tracing_mark_write: returned").map(|at| (trace, at))?))
+    })?;
+    let signalled = trace.time_of(": signal_generate")?;
+    let crossed = trace.time_of(CROSSED).ok().filter(|&crossed| crossed <= signalled);
+    Ok(crossed.map(|crossed| (signalled - crossed, returned - crossed)))
+}
