@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use tokio::sync::watch;
 
+use super::owners::Owners;
 use super::{Cluster, Collection, Seen};
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -41,21 +42,8 @@ impl Cluster {
 
 #[derive(Deserialize)]
 struct Wire {
-    metadata: Metadata,
+    metadata: Owners,
     spec: Spec,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    #[serde(default)]
-    owner_references: Vec<Owner>,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    kind: String,
-    uid: String,
 }
 
 #[derive(Deserialize)]
@@ -76,11 +64,10 @@ struct Allocatable {
 
 impl From<Wire> for CsiNode {
     fn from(Wire { metadata, spec }: Wire) -> Self {
-        let owner = metadata.owner_references.into_iter().find(|owner| owner.kind == "Node");
         let drivers = spec.drivers.into_iter().flatten().map(|driver| CsiDriver {
             name: driver.name,
             has_volume_limit: driver.allocatable.is_some_and(|limit| limit.count.is_some()),
         });
-        Self { owner: owner.map(|owner| owner.uid), drivers: drivers.collect() }
+        Self { owner: metadata.uid_of("Node"), drivers: drivers.collect() }
     }
 }

@@ -63,3 +63,39 @@ fn namespace(text: &str) -> Result<String, &'static str> {
     let name = Some(text.trim()).filter(|name| is_dns_label(name));
     name.map(str::to_owned).ok_or("expected a namespace's name, as in kube-system")
 }
+
+#[cfg(test)]
+mod tests {
+    use crate::cluster::pod::tests::exclusions;
+
+    #[test]
+    fn the_manuals_selectors_match_databases_and_brokers_and_not_their_neighbours() {
+        let manual = include_str!("../../docs/install.md");
+        let (_, list) = manual.split_once("```yaml\nexcludeSelector:\n").unwrap();
+        let selectors = list.lines().map_while(|line| line.strip_prefix("  - ")?.split(' ').next());
+        let flags: Vec<_> = selectors.flat_map(|it| ["--exclude-selector", it]).collect();
+        let listed = exclusions(&flags);
+        for labels in [
+            "cnpg.io/cluster=orders,cnpg.io/podRole=instance",
+            "application=spilo,cluster-name=orders,spilo-role=master",
+            "strimzi.io/cluster=events,strimzi.io/kind=Kafka",
+            "common.k8s.elastic.co/type=elasticsearch,elasticsearch.k8s.elastic.co/cluster-name=a",
+            "app.kubernetes.io/component=rabbitmq,app.kubernetes.io/part-of=rabbitmq",
+        ] {
+            assert!(listed.exclude("data", labels), "{labels}");
+        }
+        for labels in [
+            "",
+            "app.kubernetes.io/name=cloudnative-pg",
+            "application=db-connection-pooler,cluster-name=orders",
+            "strimzi.io/kind=KafkaConnect",
+            "common.k8s.elastic.co/type=kibana",
+        ] {
+            assert!(!listed.exclude("data", labels), "{labels}");
+        }
+
+        let members = exclusions(&["--exclude-selector=statefulset.kubernetes.io/pod-name"]);
+        assert!(members.exclude("data", "app=db,statefulset.kubernetes.io/pod-name=db-0"));
+        assert!(!members.exclude("data", "app=db"));
+    }
+}

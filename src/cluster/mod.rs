@@ -17,6 +17,7 @@ mod events;
 mod exclusions;
 mod list;
 mod node;
+mod owners;
 pub mod pod;
 mod pods;
 mod receipt;

@@ -4,6 +4,7 @@ use kube::api::GetParams;
 use kube::core::Request;
 use serde::Deserialize;
 
+use super::owners::Owners;
 use super::{Cluster, Pod, Subject};
 use crate::syntax::is_dns_subdomain;
 
@@ -35,20 +36,7 @@ impl Controller {
 
 #[derive(Deserialize)]
 struct ReplicaSet {
-    metadata: Metadata,
-}
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Metadata {
-    #[serde(default)]
-    owner_references: Vec<Owner>,
-}
-
-#[derive(Deserialize)]
-struct Owner {
-    kind: String,
-    uid: String,
+    metadata: Owners,
 }
 
 impl Cluster {
@@ -73,8 +61,6 @@ impl Cluster {
     async fn deployment_uid(&self, namespace: &str, replica_set: &str) -> Option<String> {
         let request = Request::new(format!("/apis/apps/v1/namespaces/{namespace}/replicasets"))
             .get(replica_set, &GetParams::any());
-        let owners =
-            self.call_uncounted::<ReplicaSet>(request).await.ok()?.metadata.owner_references;
-        owners.into_iter().find(|owner| owner.kind == "Deployment").map(|owner| owner.uid)
+        self.call_uncounted::<ReplicaSet>(request).await.ok()?.metadata.uid_of("Deployment")
     }
 }
