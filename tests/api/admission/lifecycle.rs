@@ -45,7 +45,9 @@ fn the_policy_follows_an_upgrade_and_outlasts_the_rights_at_uninstall() -> Resul
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn the_server_accepts_the_manifest() -> Result<()> {
-    let create = ["create", "--dry-run=server", "--validate=strict", "--warnings-as-errors", "-f"];
+    // Another test installs the same cluster-wide objects, so a plain `create` may find them there.
+    let apply = ["apply", "--server-side", "--force-conflicts", "--dry-run=server"];
+    let strictly = ["--validate=strict", "--warnings-as-errors", "-f"];
     let manifest = project_root().join("deploy/gracecap.yaml");
-    Lab::attach()?.kubectl()?.args(create).arg(manifest).read().map(drop)
+    Lab::attach()?.kubectl()?.args(apply).args(strictly).arg(manifest).read().map(drop)
 }
