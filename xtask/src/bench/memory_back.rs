@@ -3,7 +3,7 @@
 //! A second pod, at real-time priority, writes to the kernel's trace when nine tenths of what the
 //! filler took have returned.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
 
@@ -22,6 +22,9 @@ const OOMD: &str = r"set -e; mkdir -p /run/systemd/oomd.conf.d
 const NO_OOMD: &str =
     "systemctl set-property --runtime kubepods.slice ManagedOOMMemoryPressure=auto
     systemctl stop systemd-oomd.socket systemd-oomd; true";
+/// In MiB. A fill with no end would stall the emulated node, and the benchmark with it.
+const OOMD_FLOOR: u64 = 150;
+const OOMD_PATIENCE_SECONDS: u64 = 30;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -51,8 +54,7 @@ impl Args {
             drop(running);
             println!("  gracecap / earlyoom = {:.2}", agent / earlyoom);
             if threads == 0 && !self.no_oomd {
-                let _running = stage.meddle(OOMD, NO_OOMD)?;
-                self.repeat(&stage, &watcher, "systemd-oomd", false)?;
+                try_oomd(&stage)?;
             }
         }
         Ok(())
@@ -105,4 +107,23 @@ fn time_return(stage: &Stage, pod: &LabPod, watcher: &LabPod) -> Result<Option<(
     let signalled = trace.time_of(": signal_generate")?;
     let crossed = trace.time_of(CROSSED).ok().filter(|&crossed| crossed <= signalled);
     Ok(crossed.map(|crossed| (signalled - crossed, returned - crossed)))
+}
+
+/// It acts on stalls, so there is no crossing to time it from but the others'.
+fn try_oomd(stage: &Stage) -> Result<()> {
+    let _running = stage.meddle(OOMD, NO_OOMD)?;
+    let [pod] = stage.start([filler("oomd-filler")])?;
+    pod.run(&format!("leave {THRESHOLD}"))?;
+    pod.run("rate 100")?;
+    let crossed = Instant::now();
+    pod.begin(&format!("leave {OOMD_FLOOR}"))?;
+    let outcome = match pod.await_death(OOMD_PATIENCE_SECONDS) {
+        Ok(at) => format!("the pod was dead after {} ms", (at - crossed).as_millis()),
+        Err(_) => format!("no kill in {OOMD_PATIENCE_SECONDS} s, with {OOMD_FLOOR} MiB left"),
+    };
+    println!("  systemd-oomd: {outcome}");
+    stage.lab.node.sh("systemctl is-active systemd-oomd")?;
+    pod.begin("exit").ok();
+    pod.delete()?;
+    pod.await_removal(120).map(drop)
 }

@@ -19,8 +19,6 @@ const WRITERS: usize = 20;
 /// How often each Node is written, if the server keeps up.
 const WRITE_PERIOD: Duration = Duration::from_secs(1);
 const WRITERS_PREFIX: &str = "example.com/change-";
-/// Longer than one watch, so that every agent renews its own.
-const IDLE: Duration = Duration::from_secs(70);
 
 /// One remover's start, and how many requests it made.
 struct Run {
@@ -66,16 +64,6 @@ pub fn measure(bench: &Bench, count: usize) -> Result<()> {
         .map(|((started, _), proxy)| Run { started: *started, requests: proxy.requests().len() })
         .collect();
     report("gracecap", &nodes, &runs, rate);
-
-    sleep(IDLE);
-    let since =
-        proxies.iter().zip(&runs).flat_map(|(proxy, run)| proxy.requests().split_off(run.requests));
-    let (watches, others): (Vec<_>, Vec<_>) =
-        since.partition(|request| request.kind == "watch nodes");
-    let (watches, others) = (watches.len(), others.len());
-    println!(
-        "\nThe same agents, idle for {IDLE:?}: {watches} watch renewals, {others} other requests"
-    );
     Ok(())
 }
 
