@@ -44,8 +44,9 @@ fn the_ranking_is_the_kubelets_and_a_drain_that_is_not_to_blame_keeps_its_grace(
     let stage = Stage::new(Setup::DEFAULT)?;
     let asking = |name, request| Spec::obedient(name).request("memory", request);
     let (specs, sizes): (Vec<_>, Vec<u64>) = [
-        (Spec::obedient("cause").priority("low"), 200),
-        (Spec::stubborn("drain"), 120),
+        // Together they must leave the node above its soft threshold until all are measured.
+        (Spec::obedient("cause").priority("low"), 10),
+        (Spec::stubborn("drain"), 90),
         (asking("far-over", "10Mi"), 40),
         (asking("just-over", "40Mi"), 50),
         (asking("over-high", "5Mi").priority("high"), 60),

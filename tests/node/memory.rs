@@ -36,7 +36,8 @@ fn a_soft_threshold_ends_the_pod_after_the_period_and_the_cap() -> Result<()> {
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn the_agents_own_threshold_ends_the_pod_at_once() -> Result<()> {
-    let stage = Stage::new(Setup::DEFAULT)?;
+    // A fast fill would come within the margin of the kubelet's threshold first.
+    let stage = Stage::new(Setup::agent_alone(&[]))?;
     let [hog, healthy] =
         stage.start([Spec::stubborn("hog").sidecar(), Spec::obedient("healthy")])?;
     hog.drain()?;
