@@ -3,11 +3,9 @@
 
 mod awkward_pods;
 mod chart;
-mod clock;
 mod disk;
 mod faults;
 mod kubelet_agreement;
-mod kubelet_syntax;
 mod managed;
 mod memory;
 mod not_deleted;

@@ -18,7 +18,14 @@ const NODES: [(&str, &str, &[&str]); 7] = [
     (
         "1.34",
         "--kubernetes=1.34.3",
-        &["wide::adoption", "wide::exhaustion", "wide::taints", "wide::upgrade"],
+        &[
+            "wide::adoption",
+            "wide::clock",
+            "wide::exhaustion",
+            "wide::kubelet_syntax",
+            "wide::taints",
+            "wide::upgrade",
+        ],
     ),
     ("trixie", "--debian=trixie", &["wide::gvisor", "there_is_swap"]),
     ("apparmor", "--debian=trixie --runtime=crun --apparmor", &[]),

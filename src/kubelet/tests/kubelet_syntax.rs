@@ -1,4 +1,4 @@
-//! The agent's half of the table that `tests/node/kubelet_syntax.rs` puts to the real kubelet.
+//! The agent's half of the table that `tests/node/wide/kubelet_syntax.rs` puts to the real kubelet.
 
 use std::fs;
 

@@ -1,7 +1,9 @@
 //! Tests that only `cargo xtask matrix` runs: each needs another node, or is too slow for `.ci/run`.
 
 mod adoption;
+mod clock;
 mod exhaustion;
 mod gvisor;
+mod kubelet_syntax;
 mod taints;
 mod upgrade;

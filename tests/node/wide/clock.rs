@@ -41,13 +41,13 @@ fn deadlines_hold(offset: i64) -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn an_hour_ahead() -> Result<()> {
     deadlines_hold(3600)
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn an_hour_behind() -> Result<()> {
     deadlines_hold(-3600)
 }

@@ -25,7 +25,7 @@ const REFUSALS: [&str; 7] = [
 ];
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn the_kubelet_gives_the_answers_in_the_table() -> Result<()> {
     let lab = Lab::attach()?;
     let fixtures = xtask::project_root().join("tests/fixtures/kubelet-syntax");
