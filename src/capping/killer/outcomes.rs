@@ -46,10 +46,11 @@ struct Watched {
 }
 
 impl Outcomes {
-    /// The kubelet has evicted a pod that was not terminating.
+    /// The kubelet has evicted a pod that nobody had deleted.
     pub fn note_eviction(&mut self, uid: &str, now: Instant) -> Option<Outcome> {
-        let is_avoidable =
-            is_recent(self.coverable_at, EVICTION_LAG, now) && self.cause.as_deref() != Some(uid);
+        let is_avoidable = is_recent(self.coverable_at, EVICTION_LAG, now)
+            && self.cause.as_deref() != Some(uid)
+            && !self.victims.contains_key(uid);
         is_avoidable.then(|| {
             self.harmed_at = Some(now);
             Outcome::AvoidableEviction

@@ -112,7 +112,8 @@ impl Killer {
         if asks_anew && matches!(pod.last_call, Some(Err(_))) && !pod.finished {
             self.heard.push(Notice::InvalidLastCall(pod.clone()));
         }
-        if pod.is_evicted && before.is_some_and(|it| !it.is_evicted && !it.is_terminating()) {
+        // An eviction can itself make a pod look as if it were stopping, just before it shows.
+        if pod.is_evicted && before.is_some_and(|it| !it.is_evicted && it.deletion.is_none()) {
             self.heard.extend(self.outcomes.note_eviction(&pod.uid, now).map(Notice::Outcome));
         }
         self.pods.apply(pod);

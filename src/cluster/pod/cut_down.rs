@@ -48,9 +48,11 @@ impl From<Wire> for Parsed {
             controller,
             ready: status.ready_condition().is_some_and(|it| it.status == "True"),
             finished: status.is_finished(),
-            // An eviction for a pod's own storage limit has no such condition.
-            is_evicted: status.reason == "Evicted"
-                && status.conditions.iter().any(|it| it.reason == "TerminationByKubelet"),
+            // `status.reason` will not do: the kubelet drops it if the containers exit with 0. The
+            // message tells this from a preemption or a shutdown.
+            is_evicted: status.conditions.iter().any(|it| {
+                it.reason == "TerminationByKubelet" && it.message.starts_with("The node was low on")
+            }),
             has_runtime_class: spec.runtime_class_name.is_some(),
             priority: spec.priority,
             grace_period_seconds: spec.termination_grace_period_seconds,

@@ -180,6 +180,7 @@ fn every_field_that_is_read_has_the_apis_name() {
                 type_: "Ready".into(),
                 status: "True".into(),
                 reason: Some("TerminationByKubelet".into()),
+                message: Some("The node was low on resource: memory.".into()),
                 last_transition_time: Some(meta::Time(timestamp)),
                 ..Default::default()
             }]),

@@ -114,7 +114,6 @@ pub struct EmptyDirSource {
 #[serde(default, rename_all = "camelCase")]
 pub struct Status {
     pub phase: String,
-    pub reason: String,
     pub conditions: Vec<Condition>,
     pub init_container_statuses: Vec<ContainerStatus>,
     pub container_statuses: Vec<ContainerStatus>,
@@ -126,6 +125,7 @@ pub struct Condition {
     pub r#type: String,
     pub status: String,
     pub reason: String,
+    pub message: String,
     pub last_transition_time: Option<Timestamp>,
 }
 

@@ -32,6 +32,11 @@ fn play(scene: Scene, values: &'static [&'static str]) -> Result<(Harm, Figures)
     let mut run = Run::prepare(&stage, scene, Vec::new())?;
     run.begin()?;
     let harm = run.finish()?;
+    for pod in run.healthy.iter().filter(|pod| !pod.is_alive()) {
+        wait_for("the kubelet to report the pod's end", 60, || {
+            Ok(pod.object()?.is_some_and(|it| it["status"]["phase"] != "Running"))
+        })?;
+    }
     drop(run);
     std::thread::sleep(std::time::Duration::from_secs(40));
     Ok((harm, figures(&stage)?))

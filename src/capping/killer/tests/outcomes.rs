@@ -10,8 +10,11 @@ fn outcomes(node: &mut Node, seconds: u64) -> Vec<Outcome> {
         .collect()
 }
 
+/// As the kubelet leaves a pod that obeyed its SIGTERM: with no `reason` of its own.
 fn evicted() -> Value {
-    json!({"status": {"phase": "Failed", "reason": "Evicted", "conditions": [{"reason": "TerminationByKubelet"}]}})
+    let message = "The node was low on resource: memory.";
+    let condition = json!({"reason": "TerminationByKubelet", "message": message});
+    json!({"status": {"phase": "Succeeded", "conditions": [condition]}})
 }
 
 /// A dry run that has just named its victim.
@@ -46,6 +49,15 @@ fn a_victim_that_finishes_with_no_harm_done_was_needless_and_later_harm_is_not_i
 fn an_eviction_that_the_drain_could_have_prevented_counts_once() {
     let mut node = under_pressure();
     node.add("healthy", 20, evicted());
+    node.add("healthy", 20, evicted());
+    assert_eq!(after_the_exit(&mut node), [Outcome::AvoidableEviction]);
+}
+
+#[test]
+fn so_does_one_that_first_shows_as_a_failing_pod() {
+    let mut node = under_pressure();
+    let failing = json!({"type": "Ready", "status": "False", "reason": "PodFailed"});
+    node.add("healthy", 20, json!({"status": {"conditions": [failing]}}));
     node.add("healthy", 20, evicted());
     assert_eq!(after_the_exit(&mut node), [Outcome::AvoidableEviction]);
 }
