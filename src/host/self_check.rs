@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use nix::unistd::{AccessFlags, access};
 use procfs::FromRead;
 use procfs::process::Status;
+use rustix::io::Errno;
 
 use super::file::Error;
 use super::kill::signal_self_harmlessly;
@@ -30,7 +31,12 @@ pub fn check_kill_path(root: &Root, kubepods: &Kubepods) -> Result<(), Error> {
     }
 
     signal_self_harmlessly().map_err(|cause| {
-        let cause = format!("{cause}; it needs Linux 5.3 and seccomp's leave");
+        // Only a security module answers EACCES here.
+        let advice = match cause {
+            Errno::ACCESS => "under AppArmor, set securityContext.appArmorProfile.type=Unconfined",
+            _ => "it needs Linux 5.3 and seccomp's leave",
+        };
+        let cause = format!("{cause}; {advice}");
         Error::because(Path::new("pidfd"), cause)
     })?;
 

@@ -10,7 +10,7 @@ use crate::test::Suite;
 
 /// The flags of `lab up` for each node, and the tests that it runs beside the core ones. Between
 /// them they have every version, and every pairing of cgroup version and driver.
-const NODES: [(&str, &str, &[&str]); 7] = [
+const NODES: [(&str, &str, &[&str]); 8] = [
     ("1.30", "--kubernetes=1.30.3 --cgroup=v1 --driver=cgroupfs", &[]),
     ("1.31", "--kubernetes=1.31.4 --driver=cgroupfs --image-disk", &[]),
     ("1.32", "--kubernetes=1.32.3", &[]),
@@ -27,9 +27,13 @@ const NODES: [(&str, &str, &[&str]); 7] = [
             "wide::upgrade",
         ],
     ),
-    ("trixie", "--debian=trixie", &["wide::gvisor", "there_is_swap"]),
-    ("apparmor", "--debian=trixie --runtime=crun --apparmor", &[]),
+    ("trixie", "--debian=trixie --runtime=crun", &["wide::gvisor", "there_is_swap"]),
+    ("apparmor", "--debian=trixie --apparmor", &["a_worker_heeds"]),
+    (STACKED, "--debian=trixie --runtime=crun --apparmor", &["wide::apparmor"]),
 ];
+
+/// The chart's defaults cannot work on this node, so it runs only its own test.
+const STACKED: &str = "stacked";
 
 /// Between them these touch all that differs: readings, settings, the shortened DELETE, cgroup
 /// layouts, and both signals.
@@ -65,9 +69,10 @@ impl Args {
         let mut failures = 0;
         for (name, flags, own_tests) in NODES.into_iter().filter(|node| is_wanted(node.0)) {
             let node = Node::try_parse_from(std::iter::once(name).chain(flags.split(' ')))?;
-            let filters = match self.filters.is_empty() && !self.all {
-                true => CORE_TESTS.iter().chain(own_tests).map(|&it| it.into()).collect(),
-                false => self.filters.clone(),
+            let filters = match (self.filters.is_empty(), self.all) {
+                (true, _) if name == STACKED => own_tests.iter().map(|&it| it.into()).collect(),
+                (true, false) => CORE_TESTS.iter().chain(own_tests).map(|&it| it.into()).collect(),
+                _ => self.filters.clone(),
             };
             let start = Instant::now();
             let outcome = Suite::Node.run(Some(&node.options), &filters);

@@ -1,6 +1,7 @@
 //! Tests that only `cargo xtask matrix` runs: each needs another node, or is too slow for `.ci/run`.
 
 mod adoption;
+mod apparmor;
 mod clock;
 mod exhaustion;
 mod gvisor;
