@@ -20,7 +20,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
-    /// Licences, banned crates and the release workflow
+    /// Licences, banned crates, the release workflow and the shell scripts
     Lint,
     /// `cargo install` outside the checkout: from its last commit, and from `cargo package`
     Install,
@@ -42,7 +42,10 @@ fn lint() -> Result<()> {
     let mut actionlint = ACTIONLINT.command()?;
     actionlint.current_dir(project_root()).arg("-shellcheck").arg(SHELLCHECK.path()?);
     actionlint.arg(".github/workflows/release.yml").run()?;
-    println!("workflow ok");
+    let scripts =
+        ["lab-runsc.sh", "lab-shell.sh"].map(|it| format!("xtask/src/lab/templates/{it}"));
+    SHELLCHECK.command()?.current_dir(project_root()).arg(".ci/run").args(scripts).run()?;
+    println!("workflow and scripts ok");
     Ok(())
 }
 

@@ -2,8 +2,8 @@
 
 use anyhow::Result;
 use serde_json::json;
-use xtask::holds_for;
 use xtask::stage::{NO_PRESSURE, Setup, Spec, Stage};
+use xtask::{holds_for, wait_for};
 
 use crate::record::assert_capped;
 
@@ -27,11 +27,19 @@ fn a_sandboxed_drain_is_measured_spared_and_then_ended() -> Result<()> {
     assert_eq!(candidate["verdict"], "spared", "{candidate}");
     assert!(candidate["memoryBytes"].as_u64() > Some(100 << 20), "{candidate}");
 
+    let sandboxes = || {
+        let count = stage.lab.node.sh("pgrep --count --full ^runsc-sandbox; true")?;
+        anyhow::Ok(count.trim().to_owned())
+    };
+    assert_eq!(sandboxes()?, "1");
+
     // The sandbox has a /proc of its own, so it cannot see the node's memory.
     drain.begin(&format!("take {}", healthy.run("look")? - NO_PRESSURE))?;
     drain.await_death(60)?;
     assert_capped(&drain, "Unblock", &["MemAvailable"])?;
-    drain.await_removal(90)?;
+    // runc's shim never learns that a container in the sandbox has exited, so with or without the
+    // agent the kubelet cannot remove this pod.
+    wait_for("the sandbox to be gone", 10, || Ok(sandboxes()? == "0"))?;
     assert!(healthy.is_unharmed()?);
     Ok(())
 }

@@ -25,7 +25,6 @@ const PACKAGES: &str = "systemd,systemd-sysv,dbus,udev,kmod,iproute2,iptables,pr
     systemd-oomd";
 
 const FILES: [(&str, &str); 11] = [
-    ("etc/containerd/runsc.toml", include_str!("templates/runsc.toml")),
     ("etc/kubernetes/swap.d/swap.conf", include_str!("templates/swap.conf")),
     ("etc/hostname", "node1\n"),
     ("etc/hosts", "127.0.0.1 localhost node1\n"),
@@ -34,6 +33,7 @@ const FILES: [(&str, &str); 11] = [
     ("etc/containerd/config.toml", include_str!("templates/containerd.toml")),
     ("etc/systemd/system/kubelet.service", include_str!("templates/kubelet.service")),
     ("etc/systemd/system/lab-shell.service", include_str!("templates/lab-shell.service")),
+    ("usr/local/bin/lab-runsc", include_str!("templates/lab-runsc.sh")),
     ("usr/local/bin/lab-shell", include_str!("templates/lab-shell.sh")),
     ("var/lib/kubelet/config.yaml", include_str!("templates/kubelet.yaml")),
 ];
@@ -116,7 +116,9 @@ fn write_disk(options: &Options) -> Result<()> {
         let drop_in = vacate(&root, "etc/systemd/system/containerd.service.d/image-disk.conf")?;
         fs::write(drop_in, include_str!("templates/image-disk.conf"))?;
     }
-    fs::set_permissions(root.join("usr/local/bin/lab-shell"), fs::Permissions::from_mode(0o755))?;
+    for script in ["usr/local/bin/lab-runsc", "usr/local/bin/lab-shell"] {
+        fs::set_permissions(root.join(script), fs::Permissions::from_mode(0o755))?;
+    }
     fs::copy(
         tools::kubernetes(&options.kubernetes, "kubelet")?,
         vacate(&root, "usr/bin/kubelet")?,
