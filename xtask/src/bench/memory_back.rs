@@ -57,7 +57,10 @@ impl Args {
                 try_oomd(&stage)?;
             }
         }
-        Ok(())
+        // A pod's share of a busy processor follows its request. earlyoom is outside the pods' slice.
+        let values = [SETUP.agent.unwrap_or_default(), &["resources.requests.cpu=400m"]].concat();
+        stage.agent().install(&values)?;
+        self.repeat(&stage, &watcher, "gracecap with a request of 400m", true).map(drop)
     }
 
     /// Prints the times, and returns the median until the memory was back.
