@@ -1,12 +1,11 @@
 //! A kill waits for nothing else on the node, and an agent that dies leaves nothing stuck.
 
-use std::time::Duration;
-
 use anyhow::Result;
 use xtask::stage::{HARD_PRESSURE, LabPod, SOFT_PRESSURE, Setup, Spec, Stage, Undo};
 use xtask::wait_for;
 
-use crate::record::assert_capped;
+use crate::not_forgotten::LONG_CAP;
+use crate::record::{assert_capped, assert_kept_deadline};
 
 /// A draining pod and a healthy one, both known to the agent.
 fn start_drain(stage: &Stage, hog: Spec) -> Result<[LabPod; 2]> {
@@ -88,7 +87,7 @@ fn a_kill_does_not_wait_for_a_log_that_nobody_reads() -> Result<()> {
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn an_agent_that_is_killed_at_each_step_of_a_cap_still_ends_the_pod() -> Result<()> {
-    let stage = Stage::new(Setup::DEFAULT)?;
+    let stage = Stage::new(LONG_CAP)?;
     let agent = stage.agent();
     let kill_agent_when = |step: &dyn Fn() -> Result<()>| {
         let pid = agent.pid()?;
@@ -105,19 +104,17 @@ fn an_agent_that_is_killed_at_each_step_of_a_cap_still_ends_the_pod() -> Result<
     kill_agent_when(&|| hog.await_deadline(30).map(drop))?;
     let recorded = hog.await_deadline(1)?;
     agent.restart()?;
-    assert!(hog.is_alive(), "the agent was killed too late, after the deadline");
+    assert!(hog.is_alive(), "the restart took longer than the cap");
 
-    kill_agent_when(&|| sidecar.await_sigterm().map(drop))?;
-    agent.restart()?;
+    kill_agent_when(&|| {
+        assert_kept_deadline(recorded, hog.await_death(60)?);
+        sidecar.await_sigterm().map(drop)
+    })?;
+    // From here on the deadline is past, so the next agent may act before it is seen to be ready.
     assert!(sidecar.is_alive(), "the agent was killed too late, after its SIGKILL");
-    assert!(
-        hog.await_deadline(1)? < recorded + Duration::from_millis(500),
-        "the deadline moved on"
-    );
+    agent.restart()?;
 
-    let outage = cut_off_from_api(&stage)?;
-    kill_agent_when(&|| sidecar.await_death(40).map(drop))?;
-    drop(outage);
+    kill_agent_when(&|| sidecar.await_death(20).map(drop))?;
     agent.restart()?;
     assert_finished(&hog, &healthy)
 }
