@@ -23,6 +23,7 @@ const NODES: [(&str, &str, &[&str]); 8] = [
             "wide::clock",
             "wide::exhaustion",
             "wide::kubelet_syntax",
+            "wide::overdue",
             "wide::taints",
             "wide::upgrade",
         ],

@@ -6,5 +6,6 @@ mod clock;
 mod exhaustion;
 mod gvisor;
 mod kubelet_syntax;
+mod overdue;
 mod taints;
 mod upgrade;
