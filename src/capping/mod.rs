@@ -18,6 +18,7 @@ mod simulator;
 
 use std::error::Error;
 use std::sync::mpsc;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::unbounded_channel;
@@ -68,8 +69,21 @@ impl CappingJob {
         let directories = Directories::new(&flags, loader.settings());
         let (notices, inbox) = unbounded_channel();
         let beating = health.clone();
-        let killer =
-            killer::spawn(flags, loader.settings().clone(), notices, move || beating.beat())?;
+        let real_time = flags.real_time;
+        let hurry = |thread: &JoinHandle<()>| {
+            if real_time && let Err(cause) = crate::host::run_in_real_time(thread) {
+                let need = "it needs CAP_SYS_NICE, and a kernel that lets pods run in real time";
+                health
+                    .warn("real-time", format_args!("--real-time has no effect ({cause}); {need}"));
+            }
+        };
+        let killer = killer::spawn(
+            flags,
+            loader.settings().clone(),
+            notices,
+            move || beating.beat(),
+            hurry,
+        )?;
         let to_killer = killer.clone();
         let pods = cluster
             .watch_pods(exclusions.clone(), move |pod| drop(to_killer.send(Input::Pod(pod))));

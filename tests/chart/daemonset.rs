@@ -60,6 +60,7 @@ fn a_flag_in_extra_args_has_the_effect_of_its_value() {
         (json!({"restoreTaint": false}), json!(["--restore-taint=false"])),
         (json!({"taintEvictionBackstop": true}), json!(["--taint-eviction-backstop=true"])),
         (json!({"dryRun": true}), json!(["--dry-run"])),
+        (json!({"realTime": true}), json!(["--real-time"])),
         (json!({"port": 8080}), json!(["--listen", "[::]:8080"])),
         (json!({}), json!(["--taint-timeout", "1m", "--restore-taint-after=1m"])),
     ];

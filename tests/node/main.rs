@@ -15,6 +15,7 @@ mod owners;
 mod page_cache;
 mod protect;
 mod readings;
+mod real_time;
 mod record;
 mod signals;
 mod sparing;

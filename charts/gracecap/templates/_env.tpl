@@ -26,6 +26,7 @@
   "GRACECAP_INCLUDE_STOPPING_PODS" (ternary "false" "" (eq (toString $values.includeStoppingPods) "false"))
   "GRACECAP_PROTECT_HEALTHY_PODS" (ternary "" "false" $values.protectHealthyPods)
   "GRACECAP_ENFORCE_OVERDUE" (ternary "true" "" $values.enforceOverdue)
+  "GRACECAP_REAL_TIME" (ternary "true" "" $settings.realTime)
   "GRACECAP_LAST_CALL_LEAD" $values.lastCallLead
   "GRACECAP_MIN_MEM_AVAILABLE" (include "gracecap.text" $values.minMemAvailable)
   "GRACECAP_EVICTION_HARD" $values.evictionHard
@@ -42,6 +43,7 @@
   "GRACECAP_TAINT_EVICTION_BACKSTOP" "taintEvictionBackstop"
   "GRACECAP_NO_PRESSURE" "pressure.enabled"
   "GRACECAP_DRY_RUN" "dryRun"
+  "GRACECAP_REAL_TIME" "realTime"
   "GRACECAP_LISTEN" "port" -}}
 {{- range $values.extraEnv -}}
   {{- if hasKey $reserved .name -}}

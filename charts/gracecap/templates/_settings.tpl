@@ -7,6 +7,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
 {{- $switches := dict
   "no-pressure" (not $values.pressure.enabled)
   "dry-run" $values.dryRun
+  "real-time" ($values.realTime | default false)
   "restore-taint" $values.restoreTaint
   "taint-eviction-backstop" $values.taintEvictionBackstop -}}
 {{- $given := dict "taint" list "wait-for" list "exclude-namespace" list "enforce-namespace" list "listen" list -}}
@@ -76,6 +77,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   "args" (concat $args ($values.extraArgs | default list | toStrings))
   "pressure" $pressure
   "dryRun" (get $switches "dry-run")
+  "realTime" (get $switches "real-time")
   "deletes" (and (or $pressure (get $switches "taint-eviction-backstop")) (not (get $switches "dry-run")))
   "restore" (get $switches "restore-taint")
   "backstop" (get $switches "taint-eviction-backstop")

@@ -8,7 +8,10 @@
 {{- $hostPaths := list }}
 {{- if $settings.pressure }}
   {{- $_ := set $security "runAsUser" 0 }}
-  {{- $_ = set $security.capabilities "add" (compact (list "DAC_READ_SEARCH" "KILL" (.Values.pressure.countDeletedFiles | default false | ternary "SYS_PTRACE" ""))) }}
+  {{- $capabilities := list "DAC_READ_SEARCH" "KILL" }}
+  {{- if .Values.pressure.countDeletedFiles }}{{ $capabilities = append $capabilities "SYS_PTRACE" }}{{ end }}
+  {{- if $settings.realTime }}{{ $capabilities = append $capabilities "SYS_NICE" }}{{ end }}
+  {{- $_ = set $security.capabilities "add" $capabilities }}
   {{- range concat (.Values.pressure.hostPaths | default list) (ternary (list "/home/kubernetes") list $settings.gke) }}
     {{- /* k0s keeps its kubelet's config file alone in that folder. */}}
     {{- if and (regexMatch "^/(var|(var/)?run(/.*)?|(proc|sys)(/.*)?)?$" (clean .)) (ne (clean .) "/run/k0s/kubelet") }}

@@ -1,7 +1,8 @@
 //! From a step of the policy to signals and squeezes.
 
+use std::io;
 use std::sync::mpsc::{self, SyncSender};
-use std::{io, thread};
+use std::thread::{self, JoinHandle};
 
 use crate::capping::policy::Stop;
 use crate::cluster::Pod;
@@ -31,22 +32,22 @@ pub struct RealEnforcer {
 }
 
 impl Mode<RealEnforcer> {
-    /// `squeezed` is called on another thread with the outcome of each squeeze.
+    /// `squeezed` is called on another thread with the outcome of each squeeze. `hurry` is given the
+    /// thread that takes a victim's memory back.
     pub fn new(
         dry_run: bool,
         root: Root,
         squeezed: impl Fn(Result<(), String>) + Send + 'static,
+        hurry: impl Fn(&JoinHandle<()>),
     ) -> io::Result<Self> {
         if dry_run {
             return Ok(Self::DryRun);
         }
-        Ok(Self::Live(RealEnforcer {
-            signaller: Signaller::new(root),
-            squeezes: worker("squeeze", move |it| {
-                squeezed(it.squeeze().map_err(|it| it.to_string()))
-            })?,
-            releases: worker("release", |it| it.release_memory())?,
-        }))
+        let (squeezes, _) =
+            worker("squeeze", move |it| squeezed(it.squeeze().map_err(|it| it.to_string())))?;
+        let (releases, releasing) = worker("release", |it| it.release_memory())?;
+        hurry(&releasing);
+        Ok(Self::Live(RealEnforcer { signaller: Signaller::new(root), squeezes, releases }))
     }
 }
 
@@ -54,10 +55,11 @@ impl Mode<RealEnforcer> {
 fn worker(
     name: &str,
     work: impl Fn(PodCgroup) + Send + 'static,
-) -> io::Result<SyncSender<PodCgroup>> {
+) -> io::Result<(SyncSender<PodCgroup>, JoinHandle<()>)> {
     let (sender, queue) = mpsc::sync_channel(QUEUE);
-    thread::Builder::new().name(name.into()).spawn(move || queue.into_iter().for_each(work))?;
-    Ok(sender)
+    let thread =
+        thread::Builder::new().name(name.into()).spawn(move || queue.into_iter().for_each(work))?;
+    Ok((sender, thread))
 }
 
 impl RealEnforcer {

@@ -1,8 +1,9 @@
 //! The killer on the real machine.
 
+use std::io;
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use std::{io, thread};
 
 use tokio::sync::mpsc::UnboundedSender;
 
@@ -19,11 +20,13 @@ use crate::kubelet::Settings;
 const SELF_CHECK_RETRY: Duration = Duration::from_secs(1);
 
 /// Runs a killer until the process ends. `heartbeat` is called on each turn, and must not block.
+/// `hurry` is given each thread that stands between a shortage and the memory's return.
 pub fn spawn(
     flags: Flags,
     settings: Settings,
     notices: UnboundedSender<Notice>,
     heartbeat: impl Fn() + Send + 'static,
+    hurry: impl Fn(&JoinHandle<()>),
 ) -> io::Result<mpsc::Sender<Input>> {
     let (inputs, inbox) = mpsc::channel();
     let (from_disks, from_squeezes) = (inputs.clone(), inputs.clone());
@@ -31,9 +34,9 @@ pub fn spawn(
     let mut disks =
         DiskThreads::spawn(move |update| drop(from_disks.send(Input::Disk(Box::new(update)))))?;
     let squeezed = move |outcome| drop(from_squeezes.send(Input::Squeezed(outcome)));
-    let mut mode = Mode::new(flags.dry_run, root.clone(), squeezed)?;
+    let mut mode = Mode::new(flags.dry_run, root.clone(), squeezed, &hurry)?;
     let (mut host, mut killer) = (RealHost::new(root), Killer::new(flags, settings));
-    thread::Builder::new().name("killer".into()).spawn(move || {
+    let thread = thread::Builder::new().name("killer".into()).spawn(move || {
         loop {
             heartbeat();
             for notice in killer.turn(&mut host, &mut mode) {
@@ -60,6 +63,7 @@ pub fn spawn(
             }
         }
     })?;
+    hurry(&thread);
     Ok(inputs)
 }
 

@@ -45,21 +45,27 @@ impl Args {
         let [watcher] = stage.start([filler("watcher").critical()])?;
         stage.lab.node.sh("chrt --fifo --pid 50 $(pgrep --newest --exact workload)")?;
         let [spinner] = stage.start([Spec::obedient("spinner").request("cpu", "1")])?;
+        let agent_with = |values: &[&str]| {
+            stage.agent().install(&[SETUP.agent.unwrap_or_default(), values].concat())
+        };
         for (load, threads) in [("an idle node", 0), ("every processor saturated", 4)] {
             println!("{load}, in ms from the crossing");
             spinner.run(&format!("spin {threads}"))?;
+            agent_with(&["realTime=true"])?;
+            let real_time = self.repeat(&stage, &watcher, "gracecap in real time", true)?;
+            agent_with(&[])?;
             let agent = self.repeat(&stage, &watcher, "gracecap", true)?;
             let running = stage.start_earlyoom(THRESHOLD)?;
             let earlyoom = self.repeat(&stage, &watcher, "earlyoom", false)?;
             drop(running);
             println!("  gracecap / earlyoom = {:.2}", agent / earlyoom);
+            println!("  gracecap in real time / earlyoom = {:.2}", real_time / earlyoom);
             if threads == 0 && !self.no_oomd {
                 try_oomd(&stage)?;
             }
         }
         // A pod's share of a busy processor follows its request. earlyoom is outside the pods' slice.
-        let values = [SETUP.agent.unwrap_or_default(), &["resources.requests.cpu=400m"]].concat();
-        stage.agent().install(&values)?;
+        agent_with(&["resources.requests.cpu=400m"])?;
         self.repeat(&stage, &watcher, "gracecap with a request of 400m", true).map(drop)
     }
 
