@@ -16,11 +16,10 @@ fn each_awkward_pod_is_ended_but_no_critical_or_static_one() -> Result<()> {
     let (mirror, _manifest) = stage.start_static(Spec::stubborn("static"))?;
     // Without a finalizer the kubelet would replace the deleted mirror at once.
     stage.lab.api.patch(&mirror.path(), &json!({"metadata": {"finalizers": FINALIZERS}}))?;
-    let endless = json!({"exec": {"command": ["/workload", "0", "stubborn"]}});
     let [critical, victims @ ..] = stage.start([
         Spec::stubborn("critical").critical(),
         Spec::stubborn("sidecar").sidecar(),
-        Spec::stubborn("exec-hook").pre_stop(endless),
+        Spec::stubborn("exec-hook").hung_pre_stop(),
         Spec::stubborn("init").initializing(),
         Spec::stubborn("tmpfs").empty_dir(json!({"medium": "Memory"})),
         Spec::stubborn("finalizer").metadata("finalizers", json!(FINALIZERS)),

@@ -62,10 +62,9 @@ fn status_names_what_holds_each_of_seven_stuck_pods() -> Result<()> {
          mount -t ext4 -o loop /frozen.img /frozen",
         "umount --lazy /frozen; rm /frozen.img",
     )?;
-    let endless_hook = json!({"exec": {"command": ["/workload", "0", "stubborn"]}});
     let [slow, hooked, sleeping, finalized, blocked, mounted, hurried, healthy] = stage.start([
         Spec::stubborn("slow"),
-        Spec::obedient("hooked").pre_stop(endless_hook),
+        Spec::obedient("hooked").hung_pre_stop(),
         Spec::obedient("sleeping").pre_stop(json!({"sleep": {"seconds": 90}})),
         Spec::obedient("finalized").metadata("finalizers", json!(["example.com/keep"])),
         Spec::stubborn("blocked").host_path("frozen", "/frozen"),

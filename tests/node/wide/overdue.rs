@@ -3,7 +3,6 @@
 use std::time::Instant;
 
 use anyhow::Result;
-use serde_json::json;
 use xtask::holds_for;
 use xtask::stage::{Setup, Spec, Stage};
 
@@ -15,12 +14,11 @@ const OWN_PERIOD: u64 = 20;
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn a_hung_hook_is_ended_by_the_agent_only_if_its_period_was_shortened() -> Result<()> {
     let stage = Stage::new(Setup::with_values(&["enforceOverdue=true"]))?;
-    let hung = |name| {
-        Spec::stubborn(name).pre_stop(json!({"exec": {"command": ["/workload", "0", "stubborn"]}}))
-    };
     let [patient, hurried, healthy] = stage.start([
-        hung("patient").spec("terminationGracePeriodSeconds", OWN_PERIOD.into()),
-        hung("hurried"),
+        Spec::stubborn("patient")
+            .hung_pre_stop()
+            .spec("terminationGracePeriodSeconds", OWN_PERIOD.into()),
+        Spec::stubborn("hurried").hung_pre_stop(),
         Spec::obedient("healthy"),
     ])?;
     let deleted = Instant::now();

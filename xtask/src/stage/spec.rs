@@ -83,6 +83,11 @@ impl Spec {
         self
     }
 
+    /// Adds a preStop hook that never returns.
+    pub fn hung_pre_stop(self) -> Self {
+        self.pre_stop(json!({"exec": {"command": ["/workload", "0", "stubborn"]}}))
+    }
+
     /// Mounted at `/data`.
     pub fn empty_dir(self, options: Value) -> Self {
         self.volume("data", "emptyDir", options)
