@@ -1,4 +1,4 @@
-# On a tag such as v0.1.0: the image for amd64 and arm64 and the chart, in this repository's own registry.
+# On a tag such as v0.2.0: the image for amd64 and arm64 and the chart, in this repository's own registry.
 name: release
 
 on:
