@@ -10,7 +10,7 @@
 use std::error::Error;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, AtomicI32, Ordering::Relaxed};
@@ -20,10 +20,12 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const MIB: u64 = 1 << 20;
 const PAGE: usize = 4096;
+const SIGQUIT: i32 = 3;
 const SIGUSR1: i32 = 10;
 const SIGTERM: i32 = 15;
 
 static STUBBORN: AtomicBool = AtomicBool::new(false);
+static HAS_HAD_SIGQUIT: AtomicBool = AtomicBool::new(false);
 static CONNECTION: AtomicI32 = AtomicI32::new(-1);
 
 #[expect(unsafe_code)]
@@ -52,6 +54,10 @@ extern "C" fn on_sigterm(_: i32) {
 
 extern "C" fn on_sigusr1(_: i32) {
     libc::_exit(0);
+}
+
+extern "C" fn on_sigquit(_: i32) {
+    HAS_HAD_SIGQUIT.store(true, Relaxed);
 }
 
 fn main() -> Result<()> {
@@ -131,6 +137,18 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
             allocate(&file, size)?;
             std::mem::forget(file);
         }
+        ["aside", ref command @ ..] => {
+            let (command, helper) = (command.join(" "), std::thread::Builder::new());
+            let work = move || obey(&command, &mut Memory::default()).is_ok();
+            helper.name("helper".into()).spawn(work)?;
+        }
+        // The kernel accepts connections, and nobody ever answers them.
+        ["listen", port] => std::mem::forget(TcpListener::bind(("127.0.0.1", port.parse()?))?),
+        ["last-request", port] => {
+            let port = port.parse()?;
+            libc::signal(SIGQUIT, on_sigquit);
+            std::thread::spawn(move || libc::_exit(last_request(port).is_err().into()));
+        }
         ["exit"] => libc::_exit(0),
         ["files", dir, count] => {
             std::env::set_current_dir(dir)?;
@@ -151,6 +169,18 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
         _ => return Err("unknown command".into()),
     }
     mem_available()
+}
+
+/// Waits for SIGQUIT, gives a proxy that got it too the time to quit, and then needs that proxy.
+fn last_request(port: u16) -> Result<()> {
+    while !HAS_HAD_SIGQUIT.load(Relaxed) {
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    std::thread::sleep(Duration::from_secs(1));
+    let (mut proxy, mut answer) = (TcpStream::connect(("127.0.0.1", port))?, String::new());
+    proxy.write_all(b"GET /last HTTP/1.0\r\n\r\n")?;
+    proxy.read_to_string(&mut answer)?;
+    if answer.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(answer.into()) }
 }
 
 fn allocate(file: &File, size: &str) -> Result<()> {
