@@ -26,6 +26,14 @@ pub struct Flags {
     #[arg(long, env = "GRACECAP_PROTECT_HEALTHY_PODS", switch = true)]
     pub(super) protect_healthy_pods: bool,
 
+    /// Let a terminating pod that is not stateful be ended in place of a healthy one, when something
+    /// else has caused a shortage of memory or pids
+    ///
+    /// When false, a pod that did not cause a shortage is ended only where the kubelet would pick it.
+    #[arg(long, env = "GRACECAP_STAND_INS", switch = true)]
+    #[allow(dead_code)]
+    pub(super) stand_ins: bool,
+
     /// Also take a pod for terminating if nobody has deleted it, but its status proves that the
     /// kubelet is stopping all of it
     ///

@@ -1,10 +1,10 @@
-//! The pods that the operator keeps out of the agent's reach.
+//! The pods that the operator keeps out of the agent's reach, and those that count as stateless.
 
 use std::collections::BTreeMap;
 
 use kube::core::{Selector, SelectorExt};
 
-use crate::syntax::{is_dns_label, parse_selector};
+use crate::syntax::{Switch, is_dns_label, parse_selector};
 
 #[derive(Clone, Debug, Default, clap::Args)]
 #[command(next_help_heading = "Exclusions")]
@@ -28,6 +28,20 @@ pub struct Exclusions {
     #[arg(long, env = "GRACECAP_ENFORCE_NAMESPACE", value_name = "NAMESPACE")]
     #[arg(value_delimiter = ',', value_parser = namespace)]
     enforce_namespace: Vec<String>,
+
+    /// Count a pod that matches this label selector as stateless, although a StatefulSet owns it or
+    /// it mounts a PersistentVolumeClaim
+    ///
+    /// A stateful pod is ended only where the kubelet would evict it were it running. Repeatable, or
+    /// separated by semicolons. An exclusion wins over it.
+    #[arg(long, env = "GRACECAP_STATELESS_SELECTOR", value_name = "SELECTOR")]
+    #[arg(value_delimiter = ';', value_parser = parse_selector, help_heading = "Stateful pods")]
+    stateless_selector: Vec<Selector>,
+
+    /// Count every pod as stateless. A database may then be ended while it saves
+    #[arg(long, env = "GRACECAP_ALL_PODS_STATELESS", switch = false)]
+    #[arg(help_heading = "Stateful pods")]
+    all_pods_stateless: bool,
 }
 
 impl Exclusions {
@@ -41,7 +55,10 @@ impl Exclusions {
         let excluded = self.exclude_namespace.iter().map(|it| format!("--exclude-namespace={it}"));
         let selectors = self.exclude_selector.iter().map(|it| format!("--exclude-selector={it}"));
         let enforced = self.enforce_namespace.iter().map(|it| format!("--enforce-namespace={it}"));
-        excluded.chain(selectors).chain(enforced).collect()
+        let stateless =
+            self.stateless_selector.iter().map(|it| format!("--stateless-selector={it}"));
+        let all = self.all_pods_stateless.then(|| "--all-pods-stateless".to_owned());
+        excluded.chain(selectors).chain(enforced).chain(stateless).chain(all).collect()
     }
 
     /// For a pod whose labels are unknown.
@@ -49,14 +66,22 @@ impl Exclusions {
         !self.exclude_selector.is_empty() || self.exclude(namespace, "")
     }
 
-    /// `labels` are written `key=value,key=value`. No label can hold either character.
     pub(super) fn exclude(&self, namespace: &str, labels: &str) -> bool {
-        let pairs = labels.split(',').filter_map(|label| label.split_once('='));
-        let labels: BTreeMap<String, String> =
-            pairs.map(|(key, value)| (key.into(), value.into())).collect();
         self.exclude_namespace.iter().any(|excluded| excluded == namespace)
-            || self.exclude_selector.iter().any(|selector| selector.matches(&labels))
+            || any_matches(&self.exclude_selector, labels)
     }
+
+    pub(super) fn count_as_stateless(&self, labels: &str) -> bool {
+        self.all_pods_stateless || any_matches(&self.stateless_selector, labels)
+    }
+}
+
+/// `labels` are written `key=value,key=value`. No label can hold either character.
+fn any_matches(selectors: &[Selector], labels: &str) -> bool {
+    let pairs = labels.split(',').filter_map(|label| label.split_once('='));
+    let labels: BTreeMap<String, String> =
+        pairs.map(|(key, value)| (key.into(), value.into())).collect();
+    selectors.iter().any(|selector| selector.matches(&labels))
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {
@@ -67,6 +92,13 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 #[cfg(test)]
 mod tests {
     use crate::cluster::pod::tests::exclusions;
+
+    #[test]
+    fn the_stateless_settings_are_listed_with_the_exclusions() {
+        let flags = ["--exclude-namespace=db", "--stateless-selector=ci", "--all-pods-stateless"];
+        assert_eq!(exclusions(&flags).in_force(), flags);
+        assert!(exclusions(&["--all-pods-stateless=false"]).in_force().is_empty());
+    }
 
     #[test]
     fn the_manuals_selectors_match_databases_and_brokers_and_not_their_neighbours() {

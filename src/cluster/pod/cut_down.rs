@@ -26,6 +26,9 @@ impl From<Wire> for Parsed {
         let period = metadata.deletion_grace_period_seconds.unwrap_or_default();
         let stored =
             metadata.deletion_timestamp.map(|timestamp| StoredDeletion { timestamp, period });
+        // Of any API group: OpenKruise and TiDB have StatefulSets of their own, for the same pods.
+        let is_stateful = metadata.owner_references.iter().any(|it| it.kind == "StatefulSet")
+            || spec.volumes.iter().any(|it| it.persistent_volume_claim.is_some());
         let template_hash = metadata.labels.get("pod-template-hash");
         let controller =
             metadata.owner_references.into_iter().find(|it| it.controller).map(|owner| {
@@ -41,6 +44,7 @@ impl From<Wire> for Parsed {
             stopping: proof(&spec, &status).map(|proof| Stopping { proof, since: Instant::now() }),
             excluded: false,
             is_dry_run: false,
+            is_stateful,
             created_at: metadata.creation_timestamp,
             ready_since: status.ready_condition().and_then(|it| it.last_transition_time),
             mirror_of: metadata.annotations.mirror,

@@ -32,6 +32,8 @@ pub struct Pod {
     pub excluded: bool,
     /// `--enforce-namespace` leaves its namespace out.
     pub is_dry_run: bool,
+    /// A StatefulSet owns it or it mounts a claim, and the operator does not count it as stateless.
+    pub is_stateful: bool,
     /// For a mirror pod, its static pod's config hash.
     pub mirror_of: Option<String>,
     pub finalizers: Vec<String>,
@@ -95,6 +97,7 @@ impl Pod {
         let Parsed { mut pod, stored, labels } = parsed;
         pod.excluded = exclusions.exclude(&pod.namespace, &labels);
         pod.is_dry_run = exclusions.is_dry_run_in(&pod.namespace);
+        pod.is_stateful &= !exclusions.count_as_stateless(&labels);
         if let Some(stopping) = &mut pod.stopping {
             stopping.since = known.and_then(|it| it.stopping).map_or(now, |before| before.since);
         }

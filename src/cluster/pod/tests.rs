@@ -40,6 +40,48 @@ fn the_request_is_the_most_that_runs_at_once_plus_overhead() {
     assert_eq!(request(json!({"containers": [{}], "overhead": {"memory": "5"}})), 0);
 }
 
+fn owned_by(api_version: &str, kind: &str) -> Value {
+    let owner = json!({"apiVersion": api_version, "kind": kind, "controller": true});
+    json!({"metadata": {"ownerReferences": [owner], "labels": {"app": "runner"}}})
+}
+
+fn with_volume(source: &str) -> Value {
+    let volumes = json!([{"name": "cache", "emptyDir": {}}, {"name": "data", source: {}}]);
+    json!({"metadata": {"labels": {"app": "runner"}}, "spec": {"volumes": volumes}})
+}
+
+#[test]
+fn a_pod_is_stateful_by_its_stateful_set_or_its_claim() {
+    for (object, expected) in [
+        (owned_by("apps/v1", "StatefulSet"), true),
+        (owned_by("apps.kruise.io/v1beta1", "StatefulSet"), true),
+        (with_volume("persistentVolumeClaim"), true),
+        (owned_by("apps/v1", "ReplicaSet"), false),
+        (with_volume("ephemeral"), false),
+        (with_volume("hostPath"), false),
+    ] {
+        let pod = pod_from(object.clone());
+        assert_eq!(pod.is_stateful, expected, "{object}");
+        assert_eq!(pod.removed(Instant::now()).is_stateful, expected, "{object}");
+    }
+}
+
+#[test]
+fn the_operator_can_count_some_pods_or_all_as_stateless() {
+    for (flag, expected) in [
+        ("--stateless-selector=app=db", true),
+        ("--stateless-selector=app=db;app=runner", false),
+        ("--all-pods-stateless", false),
+        ("--all-pods-stateless=false", true),
+    ] {
+        for object in [owned_by("apps/v1", "StatefulSet"), with_volume("persistentVolumeClaim")] {
+            let parsed = serde_json::from_value(object).unwrap();
+            let pod = Pod::new(parsed, None, &exclusions(&[flag]), None, Instant::now());
+            assert_eq!((pod.is_stateful, pod.excluded), (expected, false), "{flag}");
+        }
+    }
+}
+
 #[test]
 fn the_first_delete_is_read_on_the_servers_clock_and_never_moves_later() {
     let now = Instant::now();
@@ -216,6 +258,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         has_runtime_class: true,
         excluded: true,
         is_dry_run: false,
+        is_stateful: false,
         mirror_of: Some("hash".into()),
         controller: Some(Box::new(Controller {
             api_version: "apps/v1".into(),
@@ -240,6 +283,10 @@ fn every_field_that_is_read_has_the_apis_name() {
         tolerations: vec![toleration],
     };
     assert_eq!(read(&object), (expected, Some(StoredDeletion { timestamp, period: 30 })));
+
+    let volume = &mut object.spec.as_mut().unwrap().volumes.as_mut().unwrap()[0];
+    volume.persistent_volume_claim = Some(Default::default());
+    assert!(read(&object).0.is_stateful);
 
     object.spec.as_mut().unwrap().resources = resources(amounts("1000", "0"), None);
     assert_eq!(read(&object).0.memory_request.pod_level, Some(1100));

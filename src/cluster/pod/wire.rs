@@ -101,6 +101,8 @@ pub struct Sleep {
 pub struct Volume {
     pub name: String,
     pub empty_dir: Option<EmptyDirSource>,
+    /// A generic ephemeral volume has a claim too, but under another key, and it goes with its pod.
+    pub persistent_volume_claim: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]
