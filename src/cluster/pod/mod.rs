@@ -101,12 +101,11 @@ impl Pod {
         if let Some(stopping) = &mut pod.stopping {
             stopping.since = known.and_then(|it| it.stopping).map_or(now, |before| before.since);
         }
-        pod.deletion = match (stored, known.and_then(|known| known.deletion)) {
-            (Some(stored), before) if before.is_none_or(|it| it.stored != Some(stored)) => {
-                Some(Deletion::new(stored, &pod, known, clock, now))
-            }
-            (_, before) => before,
-        };
+        // A restore of etcd can take a deletion back, so none outlasts the object's own.
+        pod.deletion = stored.map(|stored| {
+            let unchanged = known.and_then(|it| it.deletion).filter(|it| it.stored == Some(stored));
+            unchanged.unwrap_or_else(|| Deletion::new(stored, &pod, known, clock, now))
+        });
         pod
     }
 

@@ -37,6 +37,9 @@ pub(super) fn proof(spec: &Spec, status: &Status) -> Option<Proof> {
 fn has_only_sidecars_left(spec: &Spec, status: &Status) -> bool {
     let is_over = |container: &ContainerSpec| {
         let exit = status.of(container).and_then(|it| it.state.terminated.as_ref());
+        // The kubelet invents an exit, with no id, for a container that it cannot find. That one
+        // may still be running.
+        let exit = exit.filter(|exit| !exit.container_id.is_empty());
         let is_final = exit.is_some_and(|exit| match spec.restart_policy.as_str() {
             "Never" => true,
             "OnFailure" => exit.exit_code == 0,
@@ -81,7 +84,8 @@ mod tests {
     #[test]
     fn sidecars_are_stopping_only_if_no_container_can_start_again() {
         let job = |policy: &str, exit_code: i32| {
-            let main = json!({"name": "main", "state": {"terminated": {"exitCode": exit_code}}});
+            let exit = json!({"exitCode": exit_code, "containerID": "containerd://c0ffee"});
+            let main = json!({"name": "main", "state": {"terminated": exit}});
             json!({
                 "metadata": {},
                 "spec": {
@@ -100,7 +104,9 @@ mod tests {
             object.pointer_mut(pointer).unwrap()[field] = value;
             object
         };
+        let invented = json!({"terminated": {"exitCode": 137, "reason": "ContainerStatusUnknown"}});
         for object in [
+            with("/status/containerStatuses/0", "state", invented),
             job("OnFailure", 1),
             job("Always", 0),
             with("/spec/containers/0", "restartPolicy", json!("Always")),

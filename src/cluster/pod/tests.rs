@@ -97,6 +97,19 @@ fn the_first_delete_is_read_on_the_servers_clock_and_never_moves_later() {
 }
 
 #[test]
+fn a_deletion_that_a_restore_of_etcd_took_back_is_forgotten() {
+    let (now, later) = (Instant::now(), Instant::now() + Duration::from_secs(60));
+    let terminating = read(deleted("12:50:00", 3600), None, now);
+    for known in [terminating.removed(now), terminating] {
+        let restored = read(json!({"metadata": {}}), Some(&known), now);
+        assert!(!restored.is_terminating(), "{restored:?}");
+
+        let deleted_anew = read(deleted("12:00:30", 30), Some(&restored), later).deletion.unwrap();
+        assert_eq!(deleted_anew.ends_at, later + Duration::from_secs(30));
+    }
+}
+
+#[test]
 fn time_that_cannot_be_right_runs_no_period_out() {
     let (now, minute) = (Instant::now(), Duration::from_secs(60));
     let running = read(json!({"metadata": {}}), None, now);

@@ -154,4 +154,6 @@ pub struct ContainerState {
 #[serde(default, rename_all = "camelCase")]
 pub struct Exit {
     pub exit_code: i32,
+    #[serde(rename = "containerID")]
+    pub container_id: String,
 }
