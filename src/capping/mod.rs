@@ -3,8 +3,8 @@
 //! `policy/` decides, and is pure. `killer/` is the thread that feeds it measurements and carries
 //! its decisions out. `report/` tells the cluster, the log and the metrics afterwards. This file
 //! starts them and joins them to the pod watch. `reload.rs` keeps the thresholds those of the
-//! running kubelet, and `recover.rs` finds what a restart would forget. `simulator/` tests the
-//! first two against a model of a node.
+//! running kubelet, and `recover.rs` finds what a restart would forget. `strays.rs` reports pods
+//! that have no object. `simulator/` tests the first two against a model of a node.
 
 mod capacity;
 mod flags;
@@ -15,6 +15,7 @@ mod reload;
 pub mod report;
 #[cfg(test)]
 mod simulator;
+mod strays;
 
 use std::error::Error;
 use std::sync::mpsc;
@@ -85,22 +86,20 @@ impl CappingJob {
             hurry,
         )?;
         let to_killer = killer.clone();
-        let pods = cluster
-            .watch_pods(exclusions.clone(), move |pod| drop(to_killer.send(Input::Pod(pod))));
+        let pods = cluster.watch_pods(exclusions, move |pod| drop(to_killer.send(Input::Pod(pod))));
         require_pods(&health, pods.clone());
 
         tokio::spawn(
             Announcer::new(cluster, events, metrics, pods.clone(), node.clone(), dry_run)
                 .run(inbox),
         );
-        let recovery =
-            || Recovery { cluster: cluster.clone(), pods: pods.clone(), killer: killer.clone() };
-        tokio::spawn(recovery().force_deleted_pods(directories, exclusions));
+        tokio::spawn(strays::report(directories, pods.clone(), health.clone()));
         tokio::spawn(reload::follow(loader, cluster.clone(), node, killer.clone()));
         tokio::spawn(cluster.clone().expect_permission("create", "events.k8s.io", "events"));
         if !dry_run {
-            tokio::spawn(recovery().deadlines());
+            let (cluster, pods, killer) = (cluster.clone(), pods.clone(), killer.clone());
             tokio::spawn(cluster.clone().expect_permission("delete", "", "pods"));
+            tokio::spawn(Recovery { cluster, pods, killer }.deadlines());
         }
         Ok(Self { pods, killer, gauges: Gauges::new(metrics), last_scrape: Mutex::default() })
     }

@@ -61,11 +61,6 @@ impl Exclusions {
         excluded.chain(selectors).chain(enforced).chain(stateless).chain(all).collect()
     }
 
-    /// For a pod whose labels are unknown.
-    pub fn may_exclude(&self, namespace: &str) -> bool {
-        !self.exclude_selector.is_empty() || self.exclude(namespace, "")
-    }
-
     pub(super) fn exclude(&self, namespace: &str, labels: &str) -> bool {
         self.exclude_namespace.iter().any(|excluded| excluded == namespace)
             || any_matches(&self.exclude_selector, labels)

@@ -57,7 +57,7 @@ impl Cluster {
         list.inspect_err(|error| self.count(&format!("list_{}", collection.resource), error))
     }
 
-    pub(super) async fn read_list<T: DeserializeOwned + Send + 'static>(
+    async fn read_list<T: DeserializeOwned + Send + 'static>(
         &self,
         request: Request,
         patience: Duration,

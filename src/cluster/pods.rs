@@ -4,11 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use kube::api::ListParams;
-use kube::core::Request;
 use tokio::sync::watch;
 
-use super::client::TIMEOUT;
 use super::pod::Parsed;
 use super::{ApiError, Change, Cluster, Collection, Exclusions, Freshness, Pod};
 
@@ -60,15 +57,6 @@ impl Cluster {
             });
         }));
         receiver
-    }
-
-    /// A consistent read by name, which finds the pod whatever node it is on.
-    pub async fn has_pod(&self, namespace: &str, name: &str, uid: &str) -> Result<bool, ApiError> {
-        let request = Request::new(format!("/api/v1/namespaces/{namespace}/pods"))
-            .list(&ListParams::default().fields(&format!("metadata.name={name}")));
-        let list = self.read_list::<Parsed>(request, TIMEOUT).await;
-        let (all, _) = list.inspect_err(|error| self.count("list_pods", error))?;
-        Ok(all.iter().any(|it| it.pod.uid == uid))
     }
 
     pub async fn list_pods(&self, exclusions: &Exclusions) -> Result<Pods, ApiError> {

@@ -166,7 +166,7 @@ impl Disks {
         Ok(disk)
     }
 
-    pub(super) fn volumes_of(&self, uid: &str) -> PathBuf {
+    fn volumes_of(&self, uid: &str) -> PathBuf {
         self.kubelet.join("pods").join(uid).join("volumes")
     }
 

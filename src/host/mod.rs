@@ -37,5 +37,4 @@ pub use real_time::run_in_real_time;
 pub use resident::lock_program;
 pub use root::Root;
 pub use self_check::check_kill_path;
-pub use strays::Stray;
 pub use walk::Tally;

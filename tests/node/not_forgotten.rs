@@ -2,9 +2,9 @@
 
 use anyhow::Result;
 use xtask::holds_for;
-use xtask::stage::{HARD_PRESSURE, SOFT_PRESSURE, Setup, Spec, Stage};
+use xtask::stage::{SOFT_PRESSURE, Setup, Spec, Stage};
 
-use crate::record::{assert_capped, assert_kept_deadline};
+use crate::record::assert_kept_deadline;
 
 /// The kubelet's own soft evictions take ten minutes, and the agent's cap outlasts its restart.
 pub const LONG_CAP: Setup = Setup {
@@ -14,7 +14,7 @@ pub const LONG_CAP: Setup = Setup {
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
-fn a_restart_keeps_its_own_deadline_and_finds_a_force_deleted_pod() -> Result<()> {
+fn a_restart_keeps_its_own_deadline_and_takes_over_no_other() -> Result<()> {
     let stage = Stage::new(LONG_CAP)?;
     let [capped, hurried, forced, healthy] = stage.start([
         Spec::stubborn("capped"),
@@ -37,10 +37,6 @@ fn a_restart_keeps_its_own_deadline_and_finds_a_force_deleted_pod() -> Result<()
     assert_kept_deadline(deadline, capped.await_death(60)?);
     assert_eq!(capped.events("GracePeriodCapped")?.len(), 1);
     holds_for("the others live", 2, || Ok(hurried.is_alive() && forced.is_alive()))?;
-
-    forced.begin(&format!("leave {HARD_PRESSURE}"))?;
-    forced.await_death(30)?;
-    assert_capped(&forced, "Protect", &["object is already gone"])?;
-    assert!(hurried.is_alive() && healthy.is_unharmed()?);
+    assert!(healthy.is_unharmed()?);
     Ok(())
 }

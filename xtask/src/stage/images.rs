@@ -19,9 +19,9 @@ pub const WORKLOAD: &str = "lab/workload:1";
 pub const FIRST_RELEASE: &str = "1d2e66b";
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
-const STATIC: &str = "-C target-feature=+crt-static";
+pub(crate) const STATIC: &str = "-C target-feature=+crt-static";
 
-const SMALL: &str =
+pub(crate) const SMALL: &str =
     "-C link-arg=-Wl,--no-eh-frame-hdr,-z,pack-relative-relocs,-T,.cargo/no-unwinding.ld";
 
 /// Builds the agent as the Dockerfile does.
