@@ -92,3 +92,26 @@ fn a_kubelets_threshold_above_capacity_is_followed_with_a_warning() -> Result<()
     assert!(report.contains("is above the node's capacity of 1Gi"), "{report}");
     Ok(())
 }
+
+#[test]
+fn a_threshold_of_a_few_bytes_is_followed_with_one_warning() -> Result<()> {
+    let file = tempfile::NamedTempFile::new()?;
+    fs::write(&file, "evictionHard: {memory.available: 100m}")?;
+    let kubelets = format!("--kubelet-config={}", file.path().display());
+    for (flag, expected) in [
+        (&*kubelets, &["on memory.available (file", "is only 1 byte,"][..]),
+        ("--min-mem-available=100m", &["(flag --min-mem-available) is only 1 byte,"]),
+        ("--eviction-hard=nodefs.available<10", &["(flag --eviction-hard) is only 10 bytes"]),
+        ("--eviction-hard=memory.available<1Mi,nodefs.available<10%", &[]),
+        ("--eviction-hard=pid.available<10,nodefs.inodesFree<10", &[]),
+        ("--min-mem-available=0", &[]),
+    ] {
+        let output = status(&[flag], &[])?;
+        assert!(output.status.success(), "{output:?}");
+        let warnings = serde_json::from_slice::<Value>(&output.stdout)?["warnings"].to_string();
+        let count = warnings.matches("check its unit").count();
+        assert_eq!(count, usize::from(!expected.is_empty()), "{flag}: {warnings}");
+        assert!(expected.iter().all(|part| warnings.contains(part)), "{flag}: {warnings}");
+    }
+    Ok(())
+}

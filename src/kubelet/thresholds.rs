@@ -9,6 +9,8 @@ use super::{Error, Flags, Settings, Source, quoted};
 use crate::eviction::{Amount, Filesystem, Signal, Threshold};
 
 const DEFAULT_MIN_MEM_AVAILABLE: u64 = 100 << 20;
+/// A level under this many bytes has most likely lost its unit, or has `m` (thousandths) for `Mi`.
+const SMALLEST_LIKELY_LEVEL: u64 = 1 << 20;
 
 /// The settings in force, given what the kubelet has and the agent's own flags.
 pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Settings, Error> {
@@ -18,10 +20,6 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
     flags.apply_to(&mut config);
     let mut warnings = std::mem::take(&mut config.warnings);
     let mut thresholds = kubelet_thresholds(&config, &mut warnings)?;
-    let enforced = config.enforced_allocatable.as_ref();
-    if enforced.map_or(source.is_complete(), |list| list.iter().any(|it| it == "pods")) {
-        thresholds.extend(allocatable_copies(&thresholds));
-    }
     let (level, origin) = match flags.min_mem_available {
         Some(level) => (level, "flag --min-mem-available"),
         None => (DEFAULT_MIN_MEM_AVAILABLE, "agent default"),
@@ -34,6 +32,11 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
             minimum_reclaim: Amount::Absolute(0),
         };
         thresholds.push((threshold, origin.into()));
+    }
+    warnings.extend(thresholds.iter().filter_map(|(it, origin)| few_bytes_warning(it, origin)));
+    let enforced = config.enforced_allocatable.as_ref();
+    if enforced.map_or(source.is_complete(), |list| list.iter().any(|it| it == "pods")) {
+        thresholds.extend(allocatable_copies(&thresholds));
     }
     thresholds.sort_by_key(|(threshold, _)| (threshold.signal, threshold.grace_period));
 
@@ -72,6 +75,17 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
         warnings,
         kubelet_root_dir: None,
         pod_logs_dir: config.pod_logs_dir,
+    })
+}
+
+fn few_bytes_warning(Threshold { signal, level, .. }: &Threshold, origin: &str) -> Option<String> {
+    let Amount::Absolute(bytes) = *level else { return None };
+    let unit = if bytes == 1 { "byte" } else { "bytes" };
+    (signal.resource().is_sized() && bytes < SMALLEST_LIKELY_LEVEL).then(|| {
+        format!(
+            "the threshold on {signal} ({origin}) is only {bytes} {unit}, which is too late to \
+             help; check its unit: 100Mi is mebibytes, 100m is a tenth of a byte, and 10 is not 10%"
+        )
     })
 }
 

@@ -66,7 +66,7 @@ fn with_no_source_only_mem_available_applies() {
 fn settings_without_effect_are_warned_of() {
     let host = host_with_soft_thresholds();
     let negative = host.settings("--eviction-max-pod-grace-period -1");
-    assert_names(&negative.warnings[0], &["evictionMaxPodGracePeriod is -1"]);
+    assert_names(&negative.warnings.concat(), &["evictionMaxPodGracePeriod is -1"]);
 
     let derived = host.settings("--eviction-soft= --eviction-hard=containerfs.available<5%");
     assert_eq!(summary(&derived), "");
