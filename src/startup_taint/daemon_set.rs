@@ -1,23 +1,34 @@
 //! The `daemonset=` gate: whether that DaemonSet's pod is Ready here, or is not meant to be here.
 //!
-//! The DaemonSet is read only while the gate is not open. A watch would send each change of its
-//! status to every node, and during a rollout that is one for each node.
+//! The DaemonSet is polled, and only while it has no Ready pod here. A watch would send each change
+//! of its status to every node, and during a rollout that is one for each node.
 
 use std::time::Duration;
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::SignedDuration;
 use tokio::sync::watch;
 
 use super::flags::Flags;
 use super::gate::{Facts, Gate, GateState};
-use crate::cluster::{Backoff, Cluster, Node, Placement, Pod, Taint};
+use crate::cluster::{Backoff, Cluster, Placement, Pod, Taint};
 
-const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// By then a new Node's kubelet has long since reported on every pod that it found.
 const ADOPTION: SignedDuration = SignedDuration::from_mins(5);
-/// While a Node has one of these, its labels and its other taints may still be on their way.
-const UNREGISTERED: [&str; 2] =
-    ["node.cloudprovider.kubernetes.io/uninitialized", "karpenter.sh/unregistered"];
+/// The ends of the keys that a Node has while its labels and other taints may still be on their way.
+/// Cloud providers and Cluster API use the first, and Karpenter the second.
+const UNREGISTERED: [&str; 2] = ["/uninitialized", "/unregistered"];
+/// The domains, with their subdomains, whose taints go by themselves. The last is that of
+/// node-readiness-controller.
+const PASSING_DOMAINS: [&str; 5] = [
+    "node.kubernetes.io",
+    "node.cloudprovider.kubernetes.io",
+    "cluster-autoscaler.kubernetes.io",
+    "karpenter.sh",
+    "readiness.k8s.io",
+];
+/// How the startup taints of CSI drivers, network plugins and Gardener end, as in
+/// `ebs.csi.aws.com/agent-not-ready`.
+const PASSING_ENDINGS: [&str; 2] = ["not-ready", "-unavailable"];
 
 /// What the API server said of the DaemonSet.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -37,29 +48,77 @@ impl Answer {
             Err(_) => Self::Unreadable,
         }
     }
+
+    /// A failed read keeps the last answer, or an outage would shut the gate on other pools' nodes.
+    fn update(&mut self, answer: Self) {
+        if answer != Self::Unreadable || *self == Self::NotYet {
+            *self = answer;
+        }
+    }
 }
 
 /// One for each gate, in order. A task for each DaemonSet keeps its own up to date.
 pub type Answers = Vec<Answer>;
 
-/// `open` says which gates are open.
+/// How often a gate's DaemonSet must be read.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Polling {
+    /// A Ready pod holds the gate open, whatever the DaemonSet says.
+    Never,
+    /// The gate is open with no pod. That lasts for the life of every node in another pool, and a
+    /// change mostly shows first as a pod.
+    Seldom,
+    Often,
+}
+
+impl Polling {
+    pub fn for_gate(gate: &Gate, facts: &Facts) -> Self {
+        let Gate::DaemonSet { namespace, name, .. } = gate else { return Self::Never };
+        match (gate.state(facts), best_pod(namespace, name, facts)) {
+            (GateState::Open, Some(pod)) if pod.ready && pod.deletion.is_none() => Self::Never,
+            (GateState::Open, None) => Self::Seldom,
+            _ => Self::Often,
+        }
+    }
+
+    fn longest_pause(self) -> Option<Duration> {
+        match self {
+            Self::Never => None,
+            Self::Seldom => Some(Duration::from_mins(10)),
+            Self::Often => Some(Duration::from_mins(1)),
+        }
+    }
+}
+
+/// `polling` has an entry for each gate. When one changes, its DaemonSet is read at once.
 pub fn follow(
     cluster: &Cluster,
     flags: &Flags,
-    open: &watch::Sender<Vec<bool>>,
+    polling: &watch::Sender<Vec<Polling>>,
 ) -> watch::Receiver<Answers> {
     let (answers, receiver) = watch::channel(vec![Answer::NotYet; flags.gates.len()]);
     for (index, gate) in flags.gates.iter().cloned().enumerate() {
-        let Gate::DaemonSet { namespace, name } = gate else { continue };
-        let (cluster, answers, mut open) = (cluster.clone(), answers.clone(), open.subscribe());
-        tokio::spawn(async move {
-            let mut pauses = Backoff::for_polling(LONGEST_PAUSE);
-            while open.wait_for(|open| open.get(index) == Some(&false)).await.is_ok() {
+        let Gate::DaemonSet { namespace, name, .. } = gate else { continue };
+        let (cluster, answers, mut polling) =
+            (cluster.clone(), answers.clone(), polling.subscribe());
+        let poll = async move |pace: Polling| {
+            let Some(longest) = pace.longest_pause() else { return std::future::pending().await };
+            let mut pauses = Backoff::for_polling(longest);
+            loop {
                 let answer = Answer::read(&cluster, &namespace, &name).await;
-                answers.send_modify(|answers| answers[index] = answer);
-                let opened = open.wait_for(|open| open.get(index) == Some(&true));
-                if tokio::time::timeout(pauses.next_delay(), opened).await.is_ok() {
-                    pauses.reset();
+                answers.send_modify(|answers| answers[index].update(answer));
+                pauses.wait().await;
+            }
+        };
+        tokio::spawn(async move {
+            let own = |all: &Vec<Polling>| all.get(index).copied().unwrap_or(Polling::Never);
+            loop {
+                let pace = own(&polling.borrow());
+                tokio::select! {
+                    () = poll(pace) => {}
+                    changed = polling.wait_for(|all| own(all) != pace) => if changed.is_err() {
+                        return;
+                    }
                 }
             }
         });
@@ -67,21 +126,15 @@ pub fn follow(
     receiver
 }
 
-pub fn state(namespace: &str, name: &str, facts: &Facts) -> GateState {
-    let Some(pods) = facts.pods else {
+pub fn state(namespace: &str, name: &str, on_every_node: bool, facts: &Facts) -> GateState {
+    if facts.pods.is_none() {
         return GateState::Unknown("the pods have not been listed".into());
-    };
-    let own = pods.values().filter(|pod| {
-        pod.namespace == namespace
-            && pod.controller.as_ref().is_some_and(|it| it.is("DaemonSet") && it.name == name)
-    });
-    let is_left_over = |pod: &Pod| is_from_an_earlier_node(pod, facts.node, facts.server_time);
-    // A surge update has two pods on the node, and either will do.
-    let shut = match own.max_by_key(|pod| (pod.deletion.is_none(), pod.ready, !is_left_over(pod))) {
+    }
+    let shut = match best_pod(namespace, name, facts) {
         None => "it has no pod on this node".into(),
         Some(pod) if pod.deletion.is_some() => format!("its pod {} is terminating", pod.name),
         Some(pod) if !pod.ready => format!("its pod {} is not Ready", pod.name),
-        Some(pod) if is_left_over(pod) => {
+        Some(pod) if is_from_an_earlier_node(pod, facts) => {
             return GateState::Unknown(format!(
                 "its pod {} was Ready on an earlier Node of this name",
                 pod.name
@@ -90,7 +143,10 @@ pub fn state(namespace: &str, name: &str, facts: &Facts) -> GateState {
         Some(_) => return GateState::Open,
     };
     match facts.daemon_set {
-        Answer::Present(placement) if !is_meant_for(placement, facts) => GateState::Open,
+        Answer::Present(placement) if !is_meant_for(placement, facts) => match on_every_node {
+            true => GateState::Shut(format!("{shut}, and the node's labels or taints keep it off")),
+            false => GateState::Open,
+        },
         // It has been uninstalled, and will never open the gate again.
         Answer::Absent if facts.was_open => GateState::Open,
         Answer::Absent => GateState::Unknown(format!("{shut}, and there is no such DaemonSet")),
@@ -99,27 +155,37 @@ pub fn state(namespace: &str, name: &str, facts: &Facts) -> GateState {
     }
 }
 
-fn is_from_an_earlier_node(pod: &Pod, node: &Node, now: Option<Timestamp>) -> bool {
-    let Some(born) = node.created_at else { return false };
+/// A surge update has two pods on the node, and either will do.
+fn best_pod<'a>(namespace: &str, name: &str, facts: &Facts<'a>) -> Option<&'a Pod> {
+    let own = facts.pods?.values().map(|pod| &**pod).filter(|pod| {
+        pod.namespace == namespace
+            && pod.controller.as_ref().is_some_and(|it| it.is("DaemonSet") && it.name == name)
+    });
+    own.max_by_key(|pod| (pod.deletion.is_none(), pod.ready, !is_from_an_earlier_node(pod, facts)))
+}
+
+fn is_from_an_earlier_node(pod: &Pod, facts: &Facts) -> bool {
+    let Some(born) = facts.node.created_at else { return false };
     pod.created_at.is_some_and(|created| created < born)
         && pod.ready_since.is_none_or(|since| since < born)
-        && now.is_none_or(|now| now.duration_since(born) < ADOPTION)
+        && facts.server_time.is_none_or(|now| now.duration_since(born) < ADOPTION)
 }
 
 fn is_meant_for(placement: &Placement, facts: &Facts) -> bool {
     let taints = &facts.node.taints;
     let is_for_good = |taint: &Taint| !is_passing(taint, facts.flags);
-    taints.iter().any(|taint| UNREGISTERED.contains(&&*taint.key))
+    taints.iter().any(|taint| UNREGISTERED.iter().any(|end| taint.key.ends_with(end)))
         || (placement.selects(facts.node)
             && !taints.iter().any(|it| is_for_good(it) && placement.is_kept_off_by(it)))
 }
 
 /// A taint that goes by itself only puts the DaemonSet's pod off.
 fn is_passing(taint: &Taint, flags: &Flags) -> bool {
-    let (prefix, name) = taint.key.split_once('/').unwrap_or(("", &taint.key));
+    let (prefix, _) = taint.key.split_once('/').unwrap_or_default();
+    let is_under =
+        |domain| prefix.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.'));
     flags.taints.iter().any(|own| own.key == taint.key)
         || flags.gates.iter().any(|gate| matches!(gate, Gate::NoTaint { key } if *key == taint.key))
-        || ["node.kubernetes.io", "karpenter.sh"].contains(&prefix)
-        || prefix.ends_with("cluster-autoscaler.kubernetes.io")
-        || name.ends_with("not-ready")
+        || PASSING_DOMAINS.into_iter().any(is_under)
+        || PASSING_ENDINGS.iter().any(|end| taint.key.ends_with(end))
 }

@@ -21,7 +21,7 @@ pub struct Flags {
     pub(super) taints: Vec<OwnTaint>,
 
     /// Keep the taint until this gate is open: csi-driver=NAME[:allocatable],
-    /// daemonset=NAMESPACE/NAME, condition=TYPE[=STATUS] or no-taint=KEY. Repeatable
+    /// daemonset=NAMESPACE/NAME[:always], condition=TYPE[=STATUS] or no-taint=KEY. Repeatable
     #[arg(
         long = "wait-for",
         env = "GRACECAP_WAIT_FOR",
@@ -115,6 +115,7 @@ mod tests {
             ("--wait-for csi=x", "csi-driver=NAME"),
             ("--wait-for csi-driver=x:count", "csi-driver=NAME[:allocatable]"),
             ("--wait-for daemonset=cilium", "daemonset=NAMESPACE/NAME"),
+            ("--wait-for daemonset=a/b:never", "daemonset=NAMESPACE/NAME[:always]"),
             ("--wait-for condition=Ready=yes", "True, False or Unknown"),
             ("--wait-for no-taint=a:NoSchedule", "no-taint=KEY"),
         ] {

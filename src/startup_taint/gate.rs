@@ -13,7 +13,7 @@ use crate::syntax::{is_dns_label, is_dns_subdomain, is_qualified_name};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Gate {
     CsiDriver { name: String, needs_volume_limit: bool },
-    DaemonSet { namespace: String, name: String },
+    DaemonSet { namespace: String, name: String, on_every_node: bool },
     Condition { kind: String, status: &'static str },
     NoTaint { key: String },
 }
@@ -60,7 +60,9 @@ impl Gate {
                     }
                 }
             },
-            Self::DaemonSet { namespace, name } => daemon_set::state(namespace, name, facts),
+            Self::DaemonSet { namespace, name, on_every_node } => {
+                daemon_set::state(namespace, name, *on_every_node, facts)
+            }
             Self::Condition { kind, status } => match facts.node.conditions.get(kind) {
                 Some(actual) if actual == status => GateState::Open,
                 Some(actual) => GateState::Shut(format!("the condition is {actual}")),
@@ -101,14 +103,20 @@ impl FromStr for Gate {
                         "expected csi-driver=NAME[:allocatable], as in csi-driver=ebs.csi.aws.com",
                     )
             }
-            "daemonset" => value
-                .split_once('/')
-                .filter(|(namespace, name)| is_dns_label(namespace) && is_dns_subdomain(name))
-                .map(|(namespace, name)| Self::DaemonSet {
-                    namespace: namespace.into(),
-                    name: name.into(),
-                })
-                .ok_or("expected daemonset=NAMESPACE/NAME, as in daemonset=kube-system/cilium"),
+            "daemonset" => {
+                let path = value.strip_suffix(":always").unwrap_or(value);
+                path.split_once('/')
+                    .filter(|(namespace, name)| is_dns_label(namespace) && is_dns_subdomain(name))
+                    .map(|(namespace, name)| Self::DaemonSet {
+                        namespace: namespace.into(),
+                        name: name.into(),
+                        on_every_node: path != value,
+                    })
+                    .ok_or(
+                        "expected daemonset=NAMESPACE/NAME[:always], as in \
+                         daemonset=kube-system/cilium",
+                    )
+            }
             "condition" => {
                 let (kind, status) = value.split_once('=').unwrap_or((value, "True"));
                 ["True", "False", "Unknown"]
@@ -123,7 +131,7 @@ impl FromStr for Gate {
             "no-taint" => is_qualified_name(value)
                 .then(|| Self::NoTaint { key: value.into() })
                 .ok_or("expected no-taint=KEY, as in no-taint=node.cilium.io/agent-not-ready"),
-            _ => Err("expected csi-driver=NAME[:allocatable], daemonset=NAMESPACE/NAME, \
+            _ => Err("expected csi-driver=NAME[:allocatable], daemonset=NAMESPACE/NAME[:always], \
                       condition=TYPE[=STATUS] or no-taint=KEY"),
         }
     }
@@ -134,7 +142,12 @@ impl fmt::Display for Gate {
         match self {
             Self::CsiDriver { name, needs_volume_limit: false } => write!(f, "csi-driver={name}"),
             Self::CsiDriver { name, .. } => write!(f, "csi-driver={name}:allocatable"),
-            Self::DaemonSet { namespace, name } => write!(f, "daemonset={namespace}/{name}"),
+            Self::DaemonSet { namespace, name, on_every_node: false } => {
+                write!(f, "daemonset={namespace}/{name}")
+            }
+            Self::DaemonSet { namespace, name, .. } => {
+                write!(f, "daemonset={namespace}/{name}:always")
+            }
             Self::Condition { kind, status: "True" } => write!(f, "condition={kind}"),
             Self::Condition { kind, status } => write!(f, "condition={kind}={status}"),
             Self::NoTaint { key } => write!(f, "no-taint={key}"),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::watch;
 
-use super::daemon_set::{self, Answers};
+use super::daemon_set::{self, Answers, Polling};
 use super::flags::Flags;
 use super::gate::{Facts, Gate, GateState};
 use super::planner::{Plan, Planner};
@@ -32,7 +32,7 @@ pub struct TaintJob {
     cluster: Cluster,
     boot: Option<Boot>,
     daemon_sets: watch::Receiver<Answers>,
-    open_gates: watch::Sender<Vec<bool>>,
+    polling: watch::Sender<Vec<Polling>>,
 }
 
 impl TaintJob {
@@ -44,12 +44,12 @@ impl TaintJob {
         Sources { node, pods, boot }: Sources,
     ) -> watch::Receiver<Status> {
         let (status, receiver) = watch::channel(Status::without_node(&flags));
-        let open_gates = watch::Sender::default();
+        let polling = watch::Sender::default();
         let job = Self {
             cluster: cluster.clone(),
             boot,
-            daemon_sets: daemon_set::follow(cluster, &flags, &open_gates),
-            open_gates,
+            daemon_sets: daemon_set::follow(cluster, &flags, &polling),
+            polling,
             planner: Planner::default(),
             writer: Writer::new(cluster.clone()),
             reporter: Reporter::new(cluster.health(), events, metrics),
@@ -114,28 +114,17 @@ impl TaintJob {
                     (self.csi_node.borrow_and_update(), self.pods.borrow_and_update());
                 let (daemon_sets, server_time) =
                     (self.daemon_sets.borrow_and_update(), self.cluster.time());
-                let each = flags.gates.iter().zip(&*daemon_sets).enumerate().map(
-                    |(index, (gate, daemon_set))| {
-                        let (csi_node, pods) = (&*csi_node, pods.as_ref());
-                        let was_open = self.planner.has_been_open(node, index);
-                        judge(
-                            gate,
-                            &Facts {
-                                flags,
-                                node,
-                                csi_node,
-                                pods,
-                                daemon_set,
-                                was_open,
-                                server_time,
-                            },
-                            &watches,
-                        )
-                    },
-                );
-                let gates: Vec<_> = each.collect();
-                self.open_gates
-                    .send_replace(gates.iter().map(|it| *it == GateState::Open).collect());
+                let (mut gates, mut polling) = (Vec::new(), Vec::new());
+                for (index, (gate, daemon_set)) in flags.gates.iter().zip(&*daemon_sets).enumerate()
+                {
+                    let (csi_node, pods) = (&*csi_node, pods.as_ref());
+                    let was_open = self.planner.has_been_open(node, index);
+                    let facts =
+                        Facts { flags, node, csi_node, pods, daemon_set, was_open, server_time };
+                    gates.push(judge(gate, &facts, &watches));
+                    polling.push(Polling::for_gate(gate, &facts));
+                }
+                self.polling.send_replace(polling);
                 self.planner.has_just_rebooted =
                     self.boot.as_ref().is_some_and(|it| it.is_recent_reboot(node, server_time));
                 let plan = self.planner.plan(flags, node, health.is_ready(), &gates, now);

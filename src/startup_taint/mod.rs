@@ -56,7 +56,7 @@ pub async fn look(
     let mut gates = Vec::new();
     for gate in &flags.gates {
         let daemon_set = &match gate {
-            Gate::DaemonSet { namespace, name } => Answer::read(cluster, namespace, name).await,
+            Gate::DaemonSet { namespace, name, .. } => Answer::read(cluster, namespace, name).await,
             _ => Answer::NotYet,
         };
         let (csi_node, pods, server_time) = (&csi_node, Some(pods), cluster.time());
