@@ -89,6 +89,19 @@ spec:
       priorityClassName: system-node-critical
       nodeSelector:
         kubernetes.io/os: linux
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+            - matchExpressions:
+              - key: eks.amazonaws.com/compute-type
+                operator: NotIn
+                values:
+                - fargate
+              - key: type
+                operator: NotIn
+                values:
+                - virtual-kubelet
       tolerations:
         - operator: Exists
       containers:
@@ -97,6 +110,7 @@ spec:
           imagePullPolicy: IfNotPresent
           args:
             - run
+            - --all-pods-stateless=false
           env:
             - name: GRACECAP_NODE_NAME
               valueFrom:

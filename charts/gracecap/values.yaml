@@ -29,6 +29,12 @@ enforceNamespaces: []
 actAhead: true
 # End a terminating pod before the kubelet evicts healthy pods in its place.
 protectHealthyPods: true
+# Let a terminating pod that is not stateful be ended in place of a healthy one, though something else caused the shortage.
+standIns: true
+# A label selector, or a list of them, for pods that count as stateless although a StatefulSet owns them or they mount a claim.
+statelessSelector: ""
+# Count every pod as stateless. A database may then be ended while it saves.
+allPodsStateless: false
 # Also end a pod that nobody has deleted, if its status proves that the kubelet is stopping it, as at `activeDeadlineSeconds`.
 includeStoppingPods: true
 # End any pod whose shortened grace period has run out, pressure or not.
@@ -58,7 +64,7 @@ evictionMaxPodGracePeriod: ""
 
 # Taints to remove, each `KEY` or `KEY:EFFECT`. Empty means `startup-taint.cluster-autoscaler.kubernetes.io/gracecap`.
 taints: []
-# Gates that must be open first: `csi-driver=NAME[:allocatable]`, `daemonset=NAMESPACE/NAME`, `condition=TYPE[=STATUS]`, `no-taint=KEY`.
+# Gates that must be open first: `csi-driver=NAME[:allocatable]`, `daemonset=NAMESPACE/NAME[:always]`, `condition=TYPE[=STATUS]`, `no-taint=KEY`.
 waitFor: []
 # How long the gates must stay open, such as `5s`. Empty means the agent's default.
 gateSettle: ""
@@ -124,6 +130,8 @@ priorityClassName: system-node-critical
 nodeSelector: {kubernetes.io/os: linux}
 # As in a pod's spec.
 affinity: {}
+# Want no pod on Fargate or virtual-kubelet nodes, which cannot run one. This is added to `affinity`.
+skipVirtualNodes: true
 # The agent's own taints are tolerated whatever is set here.
 tolerations: [{operator: Exists}]
 # Lets the agent start before the pod network does. `port` must then be free on each node.

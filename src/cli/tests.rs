@@ -1,4 +1,4 @@
-use clap::Arg;
+use clap::{Arg, ArgAction};
 
 use super::*;
 
@@ -38,7 +38,8 @@ fn row(flag: &Arg) -> String {
     let help = flag.get_long_help().or(flag.get_help()).unwrap().to_string();
     let help = help.replace("\n\n", ". ").replace('<', "&lt;").replace('*', "\\*");
     let (name, default) = (flag.get_long().unwrap(), default.collect::<String>());
-    format!("| `--{name}{value}` | {default} | {} |\n", help.trim_end_matches('.'))
+    let repeats = if matches!(flag.get_action(), ArgAction::Append) { " (repeatable)" } else { "" };
+    format!("| `--{name}{value}`{repeats} | {default} | {} |\n", help.trim_end_matches('.'))
 }
 
 #[test]

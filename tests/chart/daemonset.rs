@@ -77,10 +77,27 @@ fn a_flag_in_extra_args_has_the_effect_of_its_value() {
 
 #[test]
 #[ignore = "needs helm: cargo xtask test"]
-fn a_repeatable_flag_adds_to_its_value() {
-    let chart = render(json!({"taints": ["a"], "extraArgs": ["--taint=b"]}));
-    assert_eq!(chart.container()["args"], json!(["run", "--taint=a", "--taint=b"]));
-    assert_eq!(chart.env("GRACECAP_TAINT"), Some("a,b"));
+fn virtual_nodes_are_left_out_of_each_term_unless_the_operator_wants_them() {
+    const REQUIRED: &str = "requiredDuringSchedulingIgnoredDuringExecution";
+    let affinity = |terms| json!({"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": terms}}});
+    let pool = json!({"key": "pool", "operator": "Exists"});
+    let name = json!([{"key": "metadata.name", "operator": "In", "values": ["a"]}]);
+    let fargate = json!({"key": "eks.amazonaws.com/compute-type", "operator": "NotIn", "values": ["fargate"]});
+    let others = json!({"key": "type", "operator": "NotIn", "values": ["virtual-kubelet"]});
+    let own = affinity(json!([{"matchExpressions": [pool]}, {"matchFields": name}, {}]));
+    let narrowed = affinity(json!([
+        {"matchExpressions": [pool, fargate, others]},
+        {"matchExpressions": [fargate, others], "matchFields": name},
+        {},
+    ]));
+    for (values, expected) in [
+        (json!({}), affinity(json!([{"matchExpressions": [fargate, others]}]))),
+        (json!({"affinity": own}), narrowed),
+        (json!({"affinity": own, "skipVirtualNodes": false}), own),
+        (json!({"skipVirtualNodes": false}), Value::Null),
+    ] {
+        assert_eq!(render(values).pod()["affinity"], expected);
+    }
 }
 
 #[test]
@@ -113,7 +130,7 @@ fn text_is_never_taken_for_yaml_or_a_template() {
         "extraEnv": [{"name": "NOTE", "value": text}],
     }));
     assert_eq!(chart.env("NOTE"), Some(text));
-    assert_eq!(chart.container()["args"][1], text);
+    assert_eq!(chart.args().last(), Some(&text));
 }
 
 #[test]
@@ -176,6 +193,7 @@ fn the_agent_knows_every_variable_that_the_chart_can_set() {
             .map(String::from)
             .collect::<BTreeSet<_>>()
     };
+    // Those that are also passed as flags are tried in `flags.rs`.
     let of_chart = variables(&read("charts/gracecap/templates/_env.tpl"));
     assert_eq!(&of_chart - &variables(&help), BTreeSet::new());
     let default_taint = render(json!({})).env("GRACECAP_TAINT").unwrap().to_owned();

@@ -4,6 +4,7 @@
 
 mod alerts;
 mod daemonset;
+mod flags;
 mod manifest;
 mod refusals;
 mod render;

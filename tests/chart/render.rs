@@ -67,6 +67,10 @@ impl Rendered {
         &self.pod()["containers"][0]
     }
 
+    pub fn args(&self) -> Vec<&str> {
+        items(&self.container()["args"]).iter().filter_map(Value::as_str).collect()
+    }
+
     pub fn env(&self, name: &str) -> Option<&str> {
         items(&self.container()["env"]).iter().find(|env| env["name"] == name)?["value"].as_str()
     }

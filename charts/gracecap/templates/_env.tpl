@@ -1,12 +1,18 @@
-{{- /* Settings go in the environment, not in flags, so that `kubectl exec … status` has them too. */ -}}
+{{- /* Every setting is in the environment, even one that is also a flag, so that `kubectl exec … status` has it. */ -}}
 {{- define "gracecap.env" -}}
 {{- $values := .Values -}}
 {{- $settings := include "gracecap.settings" . | fromJson -}}
-{{- $env := dict
+{{- $env := dict -}}
+{{- range $flag, $value := include "gracecap.limits" (list $values $settings.pressure) | fromJson -}}
+  {{- $_ := set $env (include "gracecap.variable" $flag) $value -}}
+{{- end -}}
+{{- range $flag, $items := $settings.lists -}}
+  {{- $_ := set $env (include "gracecap.variable" $flag) (join (ternary ";" "," (hasSuffix "-selector" $flag)) $items) -}}
+{{- end -}}
+{{- $env = mergeOverwrite $env (dict
   "GRACECAP_LISTEN" $settings.listen
   "GRACECAP_LOG_FORMAT" $values.logFormat
   "GRACECAP_TAINT" (join "," $settings.taints)
-  "GRACECAP_WAIT_FOR" (join "," $settings.gates)
   "GRACECAP_GATE_SETTLE" $values.gateSettle
   "GRACECAP_TAINT_TIMEOUT" $values.taintTimeout
   "GRACECAP_ON_TAINT_TIMEOUT" $values.onTaintTimeout
@@ -14,26 +20,14 @@
   "GRACECAP_RESTORE_TAINT_AFTER" $values.restoreTaintAfter
   "GRACECAP_TAINT_EVICTION_BACKSTOP" (ternary "true" "" $settings.backstop)
   "GRACECAP_DRY_RUN" (ternary "true" "" $settings.dryRun)
-  "GRACECAP_EXCLUDE_NAMESPACE" (join "," $settings.excludeNamespaces)
-  "GRACECAP_ENFORCE_NAMESPACE" (join "," $settings.enforceNamespaces)
-  "GRACECAP_EXCLUDE_SELECTOR" (join ";" $values.excludeSelector)
   "GRACECAP_EXPECT_CONFINEMENT" (ternary "true" "" $settings.confined)
-  "GRACECAP_NO_PRESSURE" (ternary "" "true" $settings.pressure) -}}
+  "GRACECAP_NO_PRESSURE" (ternary "" "true" $settings.pressure)) -}}
 {{- if $settings.pressure -}}
-{{- $env = merge $env (dict
+{{- $env = mergeOverwrite $env (dict
   "GRACECAP_HOST_ROOT" "/host"
-  "GRACECAP_ACT_AHEAD" (ternary "false" "" (eq (toString $values.actAhead) "false"))
-  "GRACECAP_INCLUDE_STOPPING_PODS" (ternary "false" "" (eq (toString $values.includeStoppingPods) "false"))
-  "GRACECAP_PROTECT_HEALTHY_PODS" (ternary "" "false" $values.protectHealthyPods)
+  "GRACECAP_ALL_PODS_STATELESS" (ternary "true" "" ($values.allPodsStateless | default false))
   "GRACECAP_ENFORCE_OVERDUE" (ternary "true" "" $values.enforceOverdue)
-  "GRACECAP_REAL_TIME" (ternary "true" "" $settings.realTime)
-  "GRACECAP_LAST_CALL_LEAD" $values.lastCallLead
-  "GRACECAP_MIN_MEM_AVAILABLE" (include "gracecap.text" $values.minMemAvailable)
-  "GRACECAP_EVICTION_HARD" $values.evictionHard
-  "GRACECAP_EVICTION_SOFT" $values.evictionSoft
-  "GRACECAP_EVICTION_SOFT_GRACE_PERIOD" $values.evictionSoftGracePeriod
-  "GRACECAP_EVICTION_MINIMUM_RECLAIM" $values.evictionMinimumReclaim
-  "GRACECAP_EVICTION_MAX_POD_GRACE_PERIOD" (include "gracecap.text" $values.evictionMaxPodGracePeriod)) -}}
+  "GRACECAP_REAL_TIME" (ternary "true" "" $settings.realTime)) -}}
 {{- end -}}
 
 {{- $reserved := dict
@@ -65,9 +59,4 @@
 {{- with $values.extraEnv }}
 {{ toYaml . }}
 {{- end }}
-{{- end -}}
-
-{{- /* A string as it is, and a whole number in digits: Helm would print 20260101 as 2.0260101e+07. */ -}}
-{{- define "gracecap.text" -}}
-{{- if kindIs "string" . }}{{ . }}{{ else if not (kindIs "invalid" .) }}{{ int64 . }}{{ end -}}
 {{- end -}}

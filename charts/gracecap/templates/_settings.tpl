@@ -10,8 +10,12 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   "real-time" ($values.realTime | default false)
   "restore-taint" $values.restoreTaint
   "taint-eviction-backstop" $values.taintEvictionBackstop -}}
-{{- $given := dict "taint" list "wait-for" list "exclude-namespace" list "enforce-namespace" list "listen" list -}}
+{{- $given := dict "listen" list -}}
+{{- range $flag, $_ := include "gracecap.lists" (list $values true) | fromJson -}}
+  {{- $_ := set $given $flag list -}}
+{{- end -}}
 
+{{- $extraFlags := list -}}
 {{- $awaiting := "" -}}
 {{- range $argument := $values.extraArgs -}}
   {{- if $awaiting -}}
@@ -23,6 +27,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
     {{- fail (printf "extraArgs: %q is one argument with a space in it; write --flag=value" $argument) -}}
   {{- end -}}
   {{- $flag := regexFind "^--[^=]+" $argument | trimPrefix "--" -}}
+  {{- $extraFlags = append $extraFlags $flag -}}
   {{- $hasValue := contains "=" $argument -}}
   {{- $value := (splitn "=" 2 $argument)._1 -}}
   {{- if hasKey $switches $flag -}}
@@ -31,7 +36,8 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
     {{- end -}}
     {{- $_ := set $switches $flag (ne $value "false") -}}
   {{- else if and (hasKey $given $flag) $hasValue -}}
-    {{- $_ := set $given $flag (concat (get $given $flag) (splitList "," $value)) -}}
+    {{- $items := splitList (ternary ";" "," (hasSuffix "-selector" $flag)) $value -}}
+    {{- $_ := set $given $flag (concat (get $given $flag) $items) -}}
   {{- else if hasKey $given $flag -}}
     {{- $awaiting = $flag -}}
   {{- end -}}
@@ -40,14 +46,9 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   {{- fail (printf "extraArgs: --%s needs a value" $awaiting) -}}
 {{- end -}}
 
-{{- /* A repeatable flag hides its environment variable, so the values are then repeated as flags. */ -}}
-{{- $args := list "run" -}}
-{{- $lists := dict -}}
-{{- range $flag, $items := dict "taint" $values.taints "wait-for" $values.waitFor "exclude-namespace" $values.excludeNamespaces "enforce-namespace" $values.enforceNamespaces -}}
-  {{- $items = $items | default list -}}
-  {{- if get $given $flag -}}
-    {{- range $items }}{{ $args = append $args (printf "--%s=%s" $flag .) }}{{ end -}}
-  {{- end -}}
+{{- $pressure := not (get $switches "no-pressure") -}}
+{{- $lists := include "gracecap.lists" (list $values $pressure) | fromJson -}}
+{{- range $flag, $items := $lists -}}
   {{- $_ := set $lists $flag (concat $items (get $given $flag) | uniq) -}}
 {{- end -}}
 
@@ -59,8 +60,8 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
 {{- end -}}
 {{- $gateKinds := list -}}
 {{- range get $lists "wait-for" -}}
-  {{- if not (regexMatch "^((csi-driver|condition|no-taint)=[^,\\s]+|daemonset=[^,/\\s]+/[^,/\\s]+)$" .) -}}
-    {{- fail (printf "waitFor or --wait-for: %q is not csi-driver=NAME, daemonset=NAMESPACE/NAME, condition=TYPE[=STATUS] or no-taint=KEY" .) -}}
+  {{- if not (regexMatch "^((csi-driver|condition|no-taint)=[^,\\s]+|daemonset=[^,/:\\s]+/[^,/:\\s]+(:always)?)$" .) -}}
+    {{- fail (printf "waitFor or --wait-for: %q is not csi-driver=NAME, daemonset=NAMESPACE/NAME[:always], condition=TYPE[=STATUS] or no-taint=KEY" .) -}}
   {{- end -}}
   {{- $gateKinds = append $gateKinds (splitList "=" . | first) -}}
 {{- end -}}
@@ -70,11 +71,11 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   {{- fail (printf "extraArgs: the kubelet's probes cannot reach --listen=%s; set the value port instead" $listen) -}}
 {{- end -}}
 
-{{- $pressure := not (get $switches "no-pressure") -}}
 {{- /* Argo CD takes the provider's suffix off the version, but passes on the server's APIs. */ -}}
 {{- $version := .Capabilities.KubeVersion.Version -}}
 {{- dict
-  "args" (concat $args ($values.extraArgs | default list | toStrings))
+  "extraFlags" $extraFlags
+  "lists" $lists
   "pressure" $pressure
   "dryRun" (get $switches "dry-run")
   "realTime" (get $switches "real-time")
@@ -84,8 +85,6 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
   "taints" $taints
   "gates" (get $lists "wait-for")
   "gateKinds" $gateKinds
-  "excludeNamespaces" (get $lists "exclude-namespace")
-  "enforceNamespaces" (get $lists "enforce-namespace")
   "listen" $listen
   "port" (splitList ":" $listen | last)
   "gke" (or $values.gke (contains "-gke" $version) (.Capabilities.APIVersions.Has "nodemanagement.gke.io/v1alpha1"))

@@ -70,10 +70,14 @@ spec:
       {{- if .Values.hostNetwork }}
       hostNetwork: true
       {{- end }}
-      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" "affinity" }}
+      {{- range $field := list "priorityClassName" "imagePullSecrets" "nodeSelector" }}
       {{- with get $.Values $field }}
       {{- dict $field . | toYaml | nindent 6 }}
       {{- end }}
+      {{- end }}
+      {{- with include "gracecap.affinity" . | fromJson }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
       {{- end }}
       tolerations:
         {{- toYaml $tolerations | nindent 8 }}
@@ -82,7 +86,7 @@ spec:
           image: {{ include "gracecap.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            {{- toYaml $settings.args | nindent 12 }}
+            {{- include "gracecap.args" . | nindent 12 }}
           env:
             {{- include "gracecap.env" . | nindent 12 }}
           ports:

@@ -37,7 +37,7 @@ rules:
     resourceNames:
       {{- range $settings.gates }}
       {{- if hasPrefix "daemonset=" . }}
-      - {{ base . | quote }}
+      - {{ base . | trimSuffix ":always" | quote }}
       {{- end }}
       {{- end }}
     verbs: [get]

@@ -51,3 +51,33 @@ fn the_server_accepts_the_manifest() -> Result<()> {
     let manifest = project_root().join("deploy/gracecap.yaml");
     Lab::attach()?.kubectl()?.args(apply).args(strictly).arg(manifest).read().map(drop)
 }
+
+/// This lab has no DaemonSet controller, so the server matches the stored rule as a label selector.
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn no_pod_is_wanted_on_a_virtual_node() -> Result<()> {
+    let release = Release::install("virtual", json!({}))?;
+    let (admin, name) = (&release.lab.api, &release.name);
+    for (kind, key, value) in [
+        ("fargate", "eks.amazonaws.com/compute-type", "fargate"),
+        ("virtual", "type", "virtual-kubelet"),
+        ("ec2", "eks.amazonaws.com/compute-type", "ec2"),
+        ("plain", "pool", "web"),
+    ] {
+        let labels = json!({key: value, "test": name, "kind": kind});
+        let metadata = json!({"name": format!("{name}-{kind}"), "labels": labels});
+        admin.create("/api/v1/nodes", &json!({"metadata": metadata}))?;
+    }
+    let set = admin.get(&format!("/apis/apps/v1/namespaces/{name}/daemonsets/{name}"))?;
+    let affinity = &set["spec"]["template"]["spec"]["affinity"]["nodeAffinity"];
+    let term = &affinity["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"][0];
+    let mut selector = format!("--selector=test={name}");
+    for rule in term["matchExpressions"].as_array().into_iter().flatten() {
+        let [key, operator, value] = [&rule["key"], &rule["operator"], &rule["values"][0]]
+            .map(|it| it.as_str().unwrap_or_default());
+        selector += &format!(",{key} {} ({value})", operator.to_lowercase());
+    }
+    let kinds = ["get", "nodes", &selector, "-o=jsonpath={.items[*].metadata.labels.kind}"];
+    assert_eq!(release.lab.kubectl()?.args(kinds).read()?, "ec2 plain");
+    Ok(())
+}

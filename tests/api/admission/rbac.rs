@@ -76,3 +76,15 @@ fn without_pressure_the_pod_meets_the_restricted_standard() -> Result<()> {
     })?;
     create(&pod).map(drop)
 }
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn a_gate_in_either_form_may_read_its_daemon_set_and_no_other() -> Result<()> {
+    let gates = ["daemonset=kube-system/plain", "daemonset=kube-system/late:always"];
+    let release = Release::install("gate-rights", json!({"waitFor": gates}))?;
+    for (name, expected) in [("plain", 404), ("late", 404), ("other", 403)] {
+        let path = format!("/apis/apps/v1/namespaces/kube-system/daemonsets/{name}");
+        assert_eq!(release.agent.send("GET", &path, None)?.status, expected, "{name}");
+    }
+    Ok(())
+}
