@@ -10,12 +10,17 @@ const WARNING: &str = "--real-time has no effect";
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
-fn two_threads_run_in_real_time_if_asked_and_a_refusal_is_a_warning() -> Result<()> {
-    let mut stage = Stage::new(Setup::DEFAULT)?;
+fn by_default_no_thread_runs_in_real_time() -> Result<()> {
+    let stage = Stage::new(Setup::DEFAULT)?;
     assert_eq!(real_time_threads(&stage)?, "");
     assert!(!stage.agent().get("/readyz")?.contains(WARNING));
+    Ok(())
+}
 
-    stage.set_up(Setup::with_values(&[
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn two_threads_run_in_real_time_if_asked_and_a_refusal_is_a_warning() -> Result<()> {
+    let mut stage = Stage::new(Setup::with_values(&[
         "realTime=true",
         "securityContext.capabilities.add={DAC_READ_SEARCH,KILL}",
     ]))?;

@@ -10,6 +10,8 @@ use crate::tools;
 
 /// API tests mostly wait for timers, so far more of them fit than there are cores.
 const API_THREADS: usize = 32;
+/// More than there are node tests: all must be in the stage's queue for it to put them in order.
+const NODE_THREADS: usize = 256;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -60,12 +62,13 @@ impl Suite {
                 // Built now, so that the lab does not idle beside the compiler.
                 images::agent()?;
                 let _lab = options.map(lab::up).transpose()?;
-                let mut serial = vec!["--test=node", "--", "--ignored", "--test-threads=1"];
+                let threads = format!("--test-threads={NODE_THREADS}");
+                let mut args = vec!["--test=node", "--", "--ignored", &threads];
                 if filters.is_empty() {
                     eprintln!("the tests under wide:: are left to `cargo xtask matrix`");
-                    serial.push("--skip=wide::");
+                    args.push("--skip=wide::");
                 }
-                cargo_test(&serial, filters)
+                cargo_test(&args, filters)
             }
         }
     }

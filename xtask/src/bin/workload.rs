@@ -2,8 +2,8 @@
 //!
 //! `workload PORT [stubborn]` accepts one connection and obeys the commands on it, one to a line,
 //! answering each with `done NUMBER` or `failed CAUSE`. It reports SIGTERM with `term`, and then
-//! exits unless it is stubborn. It also exits on SIGUSR1, and when the connection closes. That closes
-//! when it is killed, which is how tests time a death. Sizes are in MiB.
+//! exits unless it is stubborn. It reports SIGUSR2 with `usr2`. It exits on SIGUSR1, and when the
+//! connection closes. That closes when it is killed, which is how tests time a death. Sizes are in MiB.
 //!
 //! It uses only the standard library, so that `rustc` alone can link it statically.
 
@@ -22,6 +22,7 @@ const MIB: u64 = 1 << 20;
 const PAGE: usize = 4096;
 const SIGQUIT: i32 = 3;
 const SIGUSR1: i32 = 10;
+const SIGUSR2: i32 = 12;
 const SIGTERM: i32 = 15;
 
 static STUBBORN: AtomicBool = AtomicBool::new(false);
@@ -60,11 +61,16 @@ extern "C" fn on_sigquit(_: i32) {
     HAS_HAD_SIGQUIT.store(true, Relaxed);
 }
 
+extern "C" fn on_sigusr2(_: i32) {
+    libc::write_once(CONNECTION.load(Relaxed), b"usr2\n");
+}
+
 fn main() -> Result<()> {
     let args: Vec<_> = std::env::args().collect();
     STUBBORN.store(args.iter().any(|arg| arg == "stubborn"), Relaxed);
     libc::signal(SIGTERM, on_sigterm);
     libc::signal(SIGUSR1, on_sigusr1);
+    libc::signal(SIGUSR2, on_sigusr2);
     let port = args.get(1).ok_or("usage: workload PORT [stubborn]")?.parse()?;
     let (connection, _) = TcpListener::bind(("0.0.0.0", port))?.accept()?;
     connection.set_nodelay(true)?;
@@ -97,13 +103,10 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
                 sleep_until(start, (written * MIB) as f64 / rate);
             }
         }
-        // The kernel counts a page as active once it has been read twice.
-        ["reread", path] => {
-            let mut chunk = vec![0; MIB as usize];
-            for _ in 0..2 {
-                let mut file = File::open(path)?;
-                while file.read(&mut chunk)? > 0 {}
-            }
+        ["reread", path] => reread(path)?,
+        ["keep-reading", path] => {
+            let path = path.to_owned();
+            std::thread::spawn(move || while reread(&path).is_ok() {});
         }
         ["mark", "kernel", level] => memory.mark = Some((mem_available, level.parse()?)),
         ["mark", "kubelet", level] => memory.mark = Some((kubelet_available, level.parse()?)),
@@ -181,6 +184,16 @@ fn last_request(port: u16) -> Result<()> {
     proxy.write_all(b"GET /last HTTP/1.0\r\n\r\n")?;
     proxy.read_to_string(&mut answer)?;
     if answer.starts_with("HTTP/1.1 200") { Ok(()) } else { Err(answer.into()) }
+}
+
+/// The kernel counts a page as active once it has been read twice.
+fn reread(path: &str) -> Result<()> {
+    let mut chunk = vec![0; MIB as usize];
+    for _ in 0..2 {
+        let mut file = File::open(path)?;
+        while file.read(&mut chunk)? > 0 {}
+    }
+    Ok(())
 }
 
 fn allocate(file: &File, size: &str) -> Result<()> {

@@ -1,6 +1,8 @@
-//! The images of the agent and the workload.
+//! The images of the agent, the workload and two real databases.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -9,11 +11,14 @@ use anyhow::{Context, Result};
 use crate::lab::image;
 use crate::netns::outside_lab;
 use crate::process::{Run, cargo};
+use crate::tools::MMDEBSTRAP;
 use crate::{cache_dir, project_root};
 
 pub const AGENT_REPOSITORY: &str = "lab/gracecap";
 pub const AGENT_TAG: &str = "dev";
 pub const WORKLOAD: &str = "lab/workload:1";
+pub const REDIS: &str = "lab/redis:1";
+pub const POSTGRES: &str = "lab/postgres:1";
 
 /// A commit. Upgrades are tested from it, and benchmarks take it for their baseline.
 pub const FIRST_RELEASE: &str = "1d2e66b";
@@ -78,4 +83,43 @@ pub fn workload() -> Result<Vec<u8>> {
     rustc.args(["--edition=2024", "-O", "-Cstrip=symbols"]).args(STATIC.split(' ')).arg(source);
     rustc.arg("-o").arg(files.path().join("workload")).read()?;
     image::archive(WORKLOAD, files.path(), &["/workload"])
+}
+
+pub fn redis() -> Result<Vec<u8>> {
+    // One program, which goes by the name that it is started under.
+    from_debian(REDIS, "redis-server", &["/usr/bin/redis-server"], &[])
+}
+
+pub fn postgres() -> Result<Vec<u8>> {
+    let programs = ["/usr/lib/postgresql/15/bin/initdb", "/usr/lib/postgresql/15/bin/postgres"];
+    let files = [
+        "/usr/lib/postgresql/15/lib/dict_snowball.so",
+        "/usr/lib/postgresql/15/lib/plpgsql.so",
+        "/usr/share/postgresql",
+    ];
+    from_debian(POSTGRES, "postgresql-15", &programs, &files)
+}
+
+/// Only a shell, these programs with their libraries, and these files: the node is slow to unpack.
+fn from_debian(name: &str, package: &str, programs: &[&str], files: &[&str]) -> Result<Vec<u8>> {
+    const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
+    let (system, kept) = (tempfile::tempdir()?, tempfile::tempdir()?);
+    let mut extract = MMDEBSTRAP.command()?;
+    extract.args(["--quiet", "--variant=extract", &format!("--include=busybox-static,{package}")]);
+    outside_lab(|| extract.arg("bookworm").arg(system.path()).read())?;
+    let inside = |words: &[&str]| Command::new("chroot").arg(system.path()).args(words).read();
+    let mut libraries = String::new();
+    for program in programs {
+        libraries += &inside(&[LOADER, "--list", program])?;
+    }
+    let libraries = libraries.split_whitespace().filter(|word| word.starts_with('/'));
+    let wanted =
+        BTreeSet::from_iter(libraries.chain([programs, files, &["/bin/busybox"]].concat()));
+    // Links are followed inside the system, since some are absolute.
+    inside(&[&["/bin/busybox", "tar", "-chf", "/kept.tar"], &Vec::from_iter(wanted)[..]].concat())?;
+    Command::new("tar").arg("-xf").arg(system.path().join("kept.tar")).current_dir(&kept).read()?;
+    symlink("busybox", kept.path().join("bin/sh"))?;
+    fs::create_dir_all(kept.path().join("etc"))?;
+    fs::write(kept.path().join("etc/passwd"), "postgres:x:999:999::/:/bin/sh\n")?;
+    image::archive(name, kept.path(), &[])
 }

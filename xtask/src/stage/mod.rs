@@ -5,6 +5,7 @@ pub mod images;
 mod kubelet;
 mod pod;
 mod process;
+mod queue;
 mod release;
 pub mod scene;
 mod spec;
@@ -14,7 +15,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
-use serde_json::json;
+use serde_json::{Value, json};
 
 pub use kubelet::Kubelet;
 pub use pod::LabPod;
@@ -25,10 +26,12 @@ pub use undo::Undo;
 
 use crate::lab::{Lab, NODE_NAME};
 use crate::wait_for;
+use queue::Turn;
 
 pub const NODE: &str = "/api/v1/nodes/node1";
 pub const STARTUP_TAINT: &str = "startup-taint.cluster-autoscaler.kubernetes.io/gracecap";
 const PODS: &str = "/api/v1/namespaces/default/pods";
+const APPS: &str = "/apis/apps/v1/namespaces/default";
 
 /// From `lab/templates/kubelet.yaml`.
 pub const SOFT_MEMORY_PERIOD: Duration = Duration::from_secs(10);
@@ -45,7 +48,7 @@ pub const HARD_PRESSURE: u64 = 80;
 const COOLING: Duration = Duration::from_secs(11);
 
 /// How the node is to be set up. What is already so is left alone.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Setup {
     pub kubelet_flags: &'static str,
     /// The chart's `--set` values; `None` for no agent.
@@ -81,6 +84,10 @@ impl Setup {
         }
     }
 
+    pub const fn and_values(self, values: &'static [&'static str]) -> Self {
+        Self { agent: Some(values), ..self }
+    }
+
     pub const fn without_agent(self) -> Self {
         Self { agent: None, ..self }
     }
@@ -110,12 +117,14 @@ static HISTORY: Mutex<History> = Mutex::new(History {
 pub struct Stage {
     pub lab: Lab,
     history: MutexGuard<'static, History>,
+    _turn: Turn,
 }
 
 impl Stage {
     pub fn new(setup: Setup) -> Result<Self> {
+        let _turn = Turn::take(setup);
         let history = HISTORY.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut stage = Self { lab: Lab::attach()?, history };
+        let mut stage = Self { lab: Lab::attach()?, history, _turn };
         if !stage.history.has_workload_image {
             stage.lab.node.import(&images::workload()?)?;
             stage.create_priority_classes()?;
@@ -159,7 +168,7 @@ impl Stage {
         // Under disk pressure the kubelet refuses pods, whatever they tolerate.
         self.await_end_of("DiskPressure")?;
         let api = &self.lab.api;
-        let created = specs.iter().map(|spec| api.create(PODS, &spec.0));
+        let created = specs.iter().map(|spec| api.create(&collection_of(&spec.0), &spec.0));
         let created = created.collect::<Result<Vec<_>>>()?;
         let pods = created.iter().map(|pod| LabPod::connect(api, pod)).collect::<Result<_>>()?;
         if let Some(ended) = self.history.last_scene_ended {
@@ -171,28 +180,71 @@ impl Stage {
 
     /// Has the kubelet start a pod from a file, which goes when the `Undo` does. The `LabPod` is
     /// its mirror.
-    pub fn start_static(&self, Spec(mut manifest): Spec) -> Result<(LabPod, Undo)> {
-        const FILE: &str = "/etc/kubernetes/manifests/scene.json";
-        (manifest["apiVersion"], manifest["kind"]) = ("v1".into(), "Pod".into());
-        let undo = Undo(format!("rm {FILE}"));
-        self.lab.node.sh_with_input(&format!("cat >{FILE}"), manifest.to_string().as_bytes())?;
-        let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
-        let mirror = format!("{PODS}/{name}-{NODE_NAME}");
+    pub fn start_static(&self, spec: Spec) -> Result<(LabPod, Undo)> {
+        let mirror = format!("{PODS}/{}-{NODE_NAME}", spec.name());
+        let undo = self.put_manifest(spec)?;
         let mirror = wait_for("the mirror pod", 60, || self.lab.api.find(&mirror))?;
         Ok((LabPod::connect(&self.lab.api, &mirror)?, undo))
     }
 
+    /// As `start_static`, in a namespace that does not exist, so that it can have no mirror.
+    pub fn start_static_without_mirror(&self, spec: Spec) -> Result<(Process, Undo)> {
+        let port = spec.0["spec"]["containers"][0]["args"][0].clone();
+        let name = spec.name().to_owned();
+        let undo = self.put_manifest(spec.metadata("namespace", "absent".into()))?;
+        Ok((Process::connect(&name, port.as_str().unwrap_or_default())?, undo))
+    }
+
+    fn put_manifest(&self, Spec(mut manifest): Spec) -> Result<Undo> {
+        const FILE: &str = "/etc/kubernetes/manifests/scene.json";
+        (manifest["apiVersion"], manifest["kind"]) = ("v1".into(), "Pod".into());
+        let undo = Undo(format!("rm {FILE}"));
+        self.lab.node.put(FILE, manifest.to_string().as_bytes())?;
+        Ok(undo)
+    }
+
     /// Starts the pod through a Deployment of that name, and returns that Deployment's path too.
-    pub fn start_deployment(&self, Spec(mut pod): Spec) -> Result<(LabPod, String)> {
-        const DEPLOYMENTS: &str = "/apis/apps/v1/namespaces/default/deployments";
-        let name = pod["metadata"]["name"].as_str().unwrap_or_default().to_owned();
+    pub fn start_deployment(&self, spec: Spec) -> Result<(LabPod, String)> {
+        self.start_owned("deployments", spec)
+    }
+
+    /// The same through a StatefulSet.
+    pub fn start_stateful_set(&self, spec: Spec) -> Result<(LabPod, String)> {
+        self.start_owned("statefulsets", spec)
+    }
+
+    fn start_owned(&self, resource: &str, spec: Spec) -> Result<(LabPod, String)> {
+        let (name, Spec(mut pod)) = (spec.name().to_owned(), spec);
         (pod["metadata"], pod["spec"]["restartPolicy"]) =
             (json!({"labels": {"app": name}}), "Always".into());
         let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": pod});
-        self.lab.api.create(DEPLOYMENTS, &json!({"metadata": {"name": name}, "spec": spec}))?;
-        let pods = format!("{PODS}?labelSelector=app={name}");
-        let pod = wait_for("the Deployment's pod", 60, || Ok(self.lab.api.list(&pods)?.pop()))?;
-        Ok((LabPod::connect(&self.lab.api, &pod)?, format!("{DEPLOYMENTS}/{name}")))
+        let owners = format!("{APPS}/{resource}");
+        self.lab.api.create(&owners, &json!({"metadata": {"name": name}, "spec": spec}))?;
+        Ok((self.pod_of(&name)?, format!("{owners}/{name}")))
+    }
+
+    /// The pod that the Deployment or StatefulSet of this name has, or soon will.
+    pub fn pod_of(&self, owner: &str) -> Result<LabPod> {
+        let pods = format!("{PODS}?labelSelector=app={owner}");
+        let pod =
+            wait_for(&format!("a pod of {owner}"), 60, || Ok(self.lab.api.list(&pods)?.pop()))?;
+        LabPod::connect(&self.lab.api, &pod)
+    }
+
+    pub fn scale(&self, owner: &str, replicas: u32) -> Result<()> {
+        self.lab.api.patch(owner, &json!({"spec": {"replicas": replicas}})).map(drop)
+    }
+
+    /// The MiB that pods may take before they meet the managed kubelet's threshold. It is
+    /// negative past that, and needs no agent.
+    pub fn room(&self) -> Result<i64> {
+        let available =
+            self.lab.node.sh("exec 2>/dev/null; cd /sys/fs/cgroup; cd memory; cd kubepods*
+             limit=$(cat memory.max memory.limit_in_bytes)
+             usage=$(cat memory.current memory.usage_in_bytes)
+             inactive=$(grep inactive_file memory.stat | tail -1 | tr -dc 0-9)
+             echo $(((limit - usage + inactive) >> 20))")?;
+        Ok(available.trim().parse::<i64>()? - 100)
     }
 
     /// The notes of the Events that have this reason, about the object at `path`.
@@ -252,8 +304,11 @@ impl Stage {
 
     /// Removes the objects of earlier pods. Their processes ended when they were dropped.
     pub fn clear(&self) -> Result<()> {
-        for pod in self.lab.api.list(PODS)? {
-            let path = format!("{PODS}/{}", pod["metadata"]["name"].as_str().unwrap_or_default());
+        self.lab.api.delete(&format!("{APPS}/statefulsets"), None)?;
+        for pod in
+            self.lab.api.list("/api/v1/pods?fieldSelector=metadata.namespace!=kube-system")?
+        {
+            let path = path_of(&pod);
             // Either call may find that the pod has just gone.
             self.lab.api.try_patch(&path, &json!({"metadata": {"finalizers": null}}))?;
             self.lab.api.send("DELETE", &format!("{path}?gracePeriodSeconds=0"), None)?;
@@ -276,7 +331,7 @@ impl Stage {
 
     fn create_priority_classes(&self) -> Result<()> {
         const CLASSES: &str = "/apis/scheduling.k8s.io/v1/priorityclasses";
-        for (name, value) in [("low", -10), ("high", 10)] {
+        for (name, value) in [("low", -10), ("high", 10), ("vital", 1_000_000)] {
             if self.lab.api.find(&format!("{CLASSES}/{name}"))?.is_none() {
                 self.lab
                     .api
@@ -285,6 +340,14 @@ impl Stage {
         }
         Ok(())
     }
+}
+
+fn collection_of(pod: &Value) -> String {
+    format!("/api/v1/namespaces/{}/pods", pod["metadata"]["namespace"].as_str().unwrap_or_default())
+}
+
+fn path_of(pod: &Value) -> String {
+    format!("{}/{}", collection_of(pod), pod["metadata"]["name"].as_str().unwrap_or_default())
 }
 
 impl Drop for Stage {

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{PODS, Process};
+use super::{Process, path_of};
 use crate::api::Api;
 use crate::wait_for;
 
@@ -15,6 +15,7 @@ pub struct LabPod {
     pub name: String,
     pub uid: String,
     pub sidecar: Option<Process>,
+    path: String,
     main: Process,
     api: Api,
 }
@@ -30,24 +31,24 @@ impl LabPod {
     /// Waits for a pod that has just been created.
     pub(super) fn connect(api: &Api, created: &Value) -> Result<Self> {
         let text = |field: &str| created["metadata"][field].as_str().unwrap_or_default().to_owned();
-        let (name, uid) = (text("name"), text("uid"));
+        let (name, uid, path) = (text("name"), text("uid"), path_of(created));
         let containers =
             ["initContainers", "containers"].map(|list| created["spec"][list].as_array());
         let connect = |wanted: &str| {
             let mut containers = containers.iter().flatten().copied().flatten();
             let port = containers.find(|it| it["name"] == wanted)?["args"][0].as_str()?;
             Some(Process::connect(&name, port).with_context(|| {
-                let pod = api.get(&format!("{PODS}/{name}")).unwrap_or_default();
+                let pod = api.get(&path).unwrap_or_default();
                 format!("{name} did not start: {}", pod["status"])
             }))
         };
         let sidecar = connect("sidecar").transpose()?;
         let main = connect("main").context("a pod needs a container named main")??;
-        Ok(Self { main, sidecar, name, uid, api: api.clone() })
+        Ok(Self { main, sidecar, name, uid, path, api: api.clone() })
     }
 
     pub fn path(&self) -> String {
-        format!("{PODS}/{}", self.name)
+        self.path.clone()
     }
 
     /// `None` once it is gone, even if another pod has its name.

@@ -26,6 +26,7 @@ pub struct Process {
 #[derive(Default)]
 struct Ending {
     sigterm_at: OnceLock<Instant>,
+    sigusr2_at: OnceLock<Instant>,
     died_at: OnceLock<Instant>,
 }
 
@@ -41,10 +42,10 @@ impl Process {
         let (lines, seen) = (BufReader::new(connection.try_clone()?).lines(), ending.clone());
         std::thread::spawn(move || {
             for line in lines.map_while(Result::ok) {
-                if line == "term" {
-                    seen.sigterm_at.get_or_init(Instant::now);
-                } else {
-                    sender.send(line).ok();
+                match line.as_str() {
+                    "term" => _ = seen.sigterm_at.set(Instant::now()),
+                    "usr2" => _ = seen.sigusr2_at.set(Instant::now()),
+                    _ => _ = sender.send(line),
                 }
             }
             seen.died_at.get_or_init(Instant::now);
@@ -54,13 +55,18 @@ impl Process {
 
     /// Carries out a command, and returns the node's `MemAvailable` afterwards in MiB.
     pub fn run(&self, command: &str) -> Result<u64> {
-        self.begin(command)?;
-        let answer = self.answers.recv_timeout(LONGEST_COMMAND);
-        let answer = answer.with_context(|| format!("{} did not finish `{command}`", self.name))?;
+        let answer = self.ask(command)?;
         match answer.strip_prefix("done ") {
             Some(number) => Ok(number.parse()?),
             None => bail!("{}: `{command}` {answer}", self.name),
         }
+    }
+
+    /// Sends one line and returns the next, which also suits a server such as Redis.
+    pub fn ask(&self, command: &str) -> Result<String> {
+        self.begin(command)?;
+        let answer = self.answers.recv_timeout(LONGEST_COMMAND);
+        answer.with_context(|| format!("{} did not finish `{command}`", self.name))
     }
 
     /// Gives a last command, which the process need not survive.
@@ -69,12 +75,20 @@ impl Process {
         (&self.connection).write_all(line.as_bytes()).with_context(|| self.name.clone())
     }
 
+    pub fn address(&self) -> Result<SocketAddr> {
+        Ok(self.connection.peer_addr()?)
+    }
+
     pub fn is_alive(&self) -> bool {
         self.died_at().is_none()
     }
 
     pub fn sigterm_at(&self) -> Option<Instant> {
         self.ending.sigterm_at.get().copied()
+    }
+
+    pub fn sigusr2_at(&self) -> Option<Instant> {
+        self.ending.sigusr2_at.get().copied()
     }
 
     pub fn died_at(&self) -> Option<Instant> {

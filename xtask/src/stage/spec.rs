@@ -27,7 +27,7 @@ impl Spec {
 
     fn new(name: &str, main: Value) -> Self {
         Self(json!({
-            "metadata": {"name": name},
+            "metadata": {"name": name, "namespace": "default"},
             "spec": {
                 "nodeName": NODE_NAME,
                 "hostNetwork": true,
@@ -67,7 +67,17 @@ impl Spec {
         self
     }
 
-    /// `low`, `high`, or one of the system's classes.
+    /// Asks for this much memory and no more, which with its processor makes it Guaranteed.
+    pub fn guaranteed(self, memory: &str) -> Self {
+        self.limit("memory", memory).limit("cpu", "1")
+    }
+
+    /// Runs a script in place of the workload. It must listen on the port `$0`.
+    pub fn script(self, image: &str, script: &str) -> Self {
+        self.container("image", image.into()).container("command", json!(["sh", "-c", script]))
+    }
+
+    /// `low`, `high`, `vital`, or one of the system's classes.
     pub fn priority(mut self, class: &str) -> Self {
         self.0["spec"]["priorityClassName"] = class.into();
         self
@@ -123,6 +133,10 @@ impl Spec {
         let main = std::mem::replace(self.main(), container("never", "obedient"));
         push(&mut self.0["spec"]["initContainers"], main);
         self
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.0["metadata"]["name"].as_str().unwrap_or_default()
     }
 
     fn volume(mut self, name: &str, kind: &str, source: Value) -> Self {
