@@ -1,6 +1,7 @@
 //! Wires the agent together and runs it until it is told to stop.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::signal::unix::{SignalKind, signal};
@@ -11,7 +12,7 @@ use crate::backstop::Backstop;
 use crate::cluster::{self, Cluster, Events, Exclusions, Node, Seen};
 use crate::flags::{NodeArgs, RunArgs};
 use crate::observe::{Health, Log, Metrics, Pages, Server};
-use crate::status::Report;
+use crate::status::{Inspector, Report};
 use crate::{capping, startup_taint};
 
 /// How long an exit waits for Events that are not written yet.
@@ -65,7 +66,9 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
                 node.clone(),
             )
         })
-        .transpose()?;
+        .transpose()?
+        .map(Arc::new);
+    let inspector = capping.clone().map(|it| Inspector::start(it, &events, &metrics));
     if capping.is_none() {
         require_node(&health, node.clone());
     }
@@ -85,7 +88,8 @@ async fn serve(args: RunArgs, log: &Log) -> Result<(), Box<dyn Error>> {
     health.started();
 
     let dropped_lines = log.dropped_lines();
-    let pages = AgentPages { cluster, metrics, dropped_lines, capping, taint, exclusions };
+    let pages =
+        AgentPages { cluster, metrics, dropped_lines, capping, inspector, taint, exclusions };
     tokio::select! {
         () = server.serve(health, pages) => {}
         _ = terminate.recv() => {}
@@ -112,7 +116,8 @@ struct AgentPages {
     metrics: Metrics,
     dropped_lines: ErrorCounter,
     exclusions: Exclusions,
-    capping: Option<capping::CappingJob>,
+    capping: Option<Arc<capping::CappingJob>>,
+    inspector: Option<Arc<Inspector>>,
     taint: watch::Receiver<startup_taint::Status>,
 }
 
@@ -125,8 +130,8 @@ impl Pages for AgentPages {
     }
 
     async fn status(&self, as_table: bool) -> Result<String, String> {
-        let mut report = match &self.capping {
-            Some(capping) => Report::of(&capping.look(true).await?),
+        let mut report = match &self.inspector {
+            Some(inspector) => inspector.report().await?,
             None => Report::default(),
         };
         report.source = "agent".into();

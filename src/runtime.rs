@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use tokio::runtime::{Builder, Runtime};
 
-/// Two readers of the host's files may hang with a disk. The third parses lists and looks names up.
-const BLOCKING_THREADS: usize = 3;
+/// Two readers of the host's files may hang with a disk, and one reads terminating pods' processes.
+/// The fourth parses lists and looks names up.
+const BLOCKING_THREADS: usize = 4;
 
 /// tokio panics if it cannot start a thread, and a node with no pid left is when the agent is needed.
 pub fn start() -> io::Result<Runtime> {

@@ -12,7 +12,7 @@ use serde_json::json;
 use tokio::runtime::Handle;
 use tokio::sync::{Mutex, Semaphore};
 
-use super::{ApiError, Backoff, Cluster};
+use super::{ApiError, Backoff, Cluster, Pod};
 
 /// Enough for a cap on every pod of a full node during one outage.
 const MAX_PENDING: u32 = 256;
@@ -55,6 +55,12 @@ pub enum Subject {
     },
 }
 
+impl Subject {
+    pub fn pod(pod: &Pod) -> Self {
+        Self::Pod { namespace: pod.namespace.clone(), name: pod.name.clone(), uid: pod.uid.clone() }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Severity {
     Normal,
@@ -84,15 +90,25 @@ impl Events {
 
     /// Returns at once. The Event carries this moment's time, however late it is written.
     pub fn publish(&self, event: Event) {
+        self.publish_once(event, RandomState::new().hash_one(Instant::now()));
+    }
+
+    /// As `publish`, with no effect while the server has an Event of this subject and `id`.
+    pub fn publish_once(&self, event: Event, id: u64) {
         let Ok(place) = self.room.clone().try_acquire_owned() else {
             tracing::warn!(reason = event.reason, "Event dropped: too many wait to be written");
             return;
         };
         let (events, happened) = (self.clone(), Instant::now());
         self.runtime.spawn(async move {
-            events.write(&event, happened).await;
+            events.write(&event, id, happened).await;
             drop(place);
         });
+    }
+
+    /// How many published Events are not written yet.
+    pub fn waiting(&self) -> usize {
+        MAX_PENDING as usize - self.room.available_permits()
     }
 
     /// Waits until every published Event is written.
@@ -100,9 +116,8 @@ impl Events {
         let _ = self.room.acquire_many(MAX_PENDING).await;
     }
 
-    async fn write(&self, event: &Event, happened: Instant) {
-        // The same name on each attempt, so that a lost answer makes no duplicate.
-        let id = RandomState::new().hash_one(happened);
+    /// Each attempt has the same name, so that a lost answer makes no duplicate.
+    async fn write(&self, event: &Event, id: u64, happened: Instant) {
         let mut backoff = Backoff::for_failures();
         // Boxed, so that an Event that only waits does not hold a request's worth of memory.
         while let Err(error) = Box::pin(self.post(event, id, happened)).await {

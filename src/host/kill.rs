@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use rustix::process::{Pid, PidfdFlags, Signal, getpid, pidfd_open, pidfd_send_signal};
 
 use super::file::Error;
-use super::{ContainerCgroup, Root};
+use super::{ContainerCgroup, Reception, Root, Task};
 
 /// Pidfds held at once, well under the usual limit of 1,024 descriptors.
 const BATCH: usize = 256;
@@ -40,29 +40,40 @@ impl Signaller {
                 break;
             }
             for batch in pids.chunks(BATCH) {
-                outcome = outcome.and(signal(container, batch, Signal::KILL));
+                outcome = outcome.and(signal(container, batch, Signal::KILL).map(drop));
             }
         }
         outcome
     }
 
     /// To the main process alone, as the runtime sends SIGTERM. That is the signal if none is given.
-    pub fn ask(&self, container: &ContainerCgroup, number: Option<i32>) -> Result<(), Error> {
+    /// Returns what becomes of it, or `None` if there is no such process.
+    pub fn ask(
+        &self,
+        container: &ContainerCgroup,
+        number: Option<i32>,
+    ) -> Result<Option<Reception>, Error> {
         let asked = number.and_then(Signal::from_named_raw).unwrap_or(Signal::TERM);
-        signal(container, container.main_process(&self.0)?.as_slice(), asked)
+        let Some(pid) = container.main_process(&self.0)? else { return Ok(None) };
+        // Afterwards the process may be gone.
+        let (main, is_alone) = (Task::of_process(&self.0, pid), container.pids()?.len() == 1);
+        let is_sent = signal(container, &[pid], asked)?;
+        Ok(main.filter(|_| is_sent).map(|it| it.reception(asked.as_raw(), is_alone)))
     }
 }
 
-fn signal(container: &ContainerCgroup, pids: &[i32], signal: Signal) -> Result<(), Error> {
+/// Returns whether any of them was still there.
+fn signal(container: &ContainerCgroup, pids: &[i32], signal: Signal) -> Result<bool, Error> {
     let open = |pid| Some((pid, pidfd_open(Pid::from_raw(pid)?, PidfdFlags::empty())));
     let opened: Vec<_> = pids.iter().copied().filter(|pid| *pid > 1).filter_map(open).collect();
     // A pid may have been reused before it was opened. A pidfd cannot change owner, so one
     // whose pid is in the cgroup now is a member's, or else a dead process's.
     let members: HashSet<_> = container.pids()?.into_iter().collect();
-    let mut outcome = Ok(());
+    let mut outcome = Ok(false);
     for (_, pidfd) in opened.into_iter().filter(|(pid, _)| members.contains(pid)) {
         match pidfd.and_then(|pidfd| pidfd_send_signal(pidfd, signal)) {
-            Ok(()) | Err(Errno::SRCH) => {}
+            Ok(()) => outcome = outcome.and(Ok(true)),
+            Err(Errno::SRCH) => {}
             Err(cause) => outcome = Err(Error::new(&container.path, cause)),
         }
     }

@@ -21,6 +21,7 @@ mod root;
 mod self_check;
 mod squeeze;
 mod strays;
+mod task;
 #[cfg(test)]
 pub mod tests;
 mod walk;
@@ -37,4 +38,5 @@ pub use real_time::run_in_real_time;
 pub use resident::lock_program;
 pub use root::Root;
 pub use self_check::check_kill_path;
+pub use task::{Reception, Task};
 pub use walk::Tally;

@@ -11,3 +11,4 @@ mod refusals;
 mod removal;
 mod restore;
 mod scene;
+mod stuck;

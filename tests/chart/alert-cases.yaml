@@ -154,6 +154,20 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'gracecap_longest_overdue_seconds{node="bad"}', values: 0+60x10 0x19}
+      - {series: 'gracecap_longest_overdue_seconds{node="slow"}', values: 0 0 0 60 120 170 0x24}
+    alert_rule_test:
+      - {alertname: GracecapPodStuck, eval_time: 12m}
+      - alertname: GracecapPodStuck
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {node: bad, severity: warning}
+            exp_annotations:
+              summary: "A pod on bad is still terminating over 3 minutes after its grace period."
+              description: The StuckTerminating Event on the pod says what holds it, and what to do. See GracecapPodStuck in docs/troubleshooting.md.
+
+  - interval: 1m
+    input_series:
       - {series: 'gracecap_kills_total{node="bad", rule="protect", signal="memory.available"}', values: 0 0 1x28}
       - {series: 'gracecap_kills_total{node="bad", rule="unblock", signal="memory.available"}', values: 0x30}
     alert_rule_test:

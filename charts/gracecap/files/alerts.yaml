@@ -69,6 +69,12 @@ groups:
         annotations:
           summary: "{{ $labels.node }} is short, and the agent cannot help."
           description: Healthy pods may be evicted. The CannotHelp Event on the Node names the pod and the reason. See GracecapCannotHelp in docs/troubleshooting.md.
+      - alert: GracecapPodStuck
+        expr: gracecap_longest_overdue_seconds > 180
+        labels: {severity: warning}
+        annotations:
+          summary: A pod on {{ $labels.node }} is still terminating over 3 minutes after its grace period.
+          description: The StuckTerminating Event on the pod says what holds it, and what to do. See GracecapPodStuck in docs/troubleshooting.md.
       - alert: GracecapPodKilled
         expr: increase(gracecap_kills_total[15m]) > 0
         labels: {severity: info}

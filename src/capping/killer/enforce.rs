@@ -75,13 +75,16 @@ impl RealEnforcer {
             // The sandbox, most likely. In a shared pid namespace its end is everyone's.
             (Stop::Terminate | Stop::LastCall, None) => Ok(()),
             (Stop::Terminate, Some(it)) if it.may_lack_sigterm => {
-                self.signaller.ask(cgroup, it.stop_signal)
+                self.signaller.ask(cgroup, it.stop_signal).map(drop)
             }
             (Stop::Terminate, Some(_)) => self.signaller.kill(cgroup),
-            (Stop::LastCall, Some(_)) => match pod.last_call {
-                Some(Ok(number)) => self.signaller.ask(cgroup, Some(number)),
-                _ => Ok(()),
-            },
+            (Stop::LastCall, Some(it)) => {
+                let mut calls = pod.last_call.iter().flatten().flatten();
+                let Some(call) = calls.find(|call| call.container == it.name) else {
+                    return Ok(());
+                };
+                self.signaller.ask(cgroup, Some(call.signal)).map(drop)
+            }
         }
     }
 }

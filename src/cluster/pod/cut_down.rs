@@ -7,7 +7,7 @@ use serde::Deserialize;
 use super::resources::{Amounts, Request, WireQuantity};
 use super::stopping::{Stopping, proof};
 use super::wire::{Condition, ContainerSpec, ContainerStatus, Owner, Spec, Status, Volume, Wire};
-use super::{Container, EmptyDir, Pod, StoredDeletion};
+use super::{Container, EmptyDir, Pod, StoredDeletion, last_call};
 use crate::cluster::Controller;
 use crate::syntax::parse_catchable_signal;
 
@@ -39,7 +39,12 @@ impl From<Wire> for Parsed {
             });
         let hooks = spec.all_containers().filter_map(|it| it.lifecycle.pre_stop.as_ref());
         let sleep = hooks.map(|hook| hook.sleep.seconds).max().unwrap_or_default();
+        let containers: Vec<_> =
+            (spec.init_containers.iter().map(|it| it.with_status(true, &status)))
+                .chain(spec.containers.iter().map(|it| it.with_status(false, &status)))
+                .collect();
         let pod = Pod {
+            first_period: None,
             deletion: None,
             stopping: proof(&spec, &status).map(|proof| Stopping { proof, since: Instant::now() }),
             excluded: false,
@@ -61,18 +66,14 @@ impl From<Wire> for Parsed {
             priority: spec.priority,
             grace_period_seconds: spec.termination_grace_period_seconds,
             pre_stop_sleep_seconds: sleep.try_into().unwrap_or_default(),
-            last_call: (metadata.annotations.last_call).map(|name| {
-                parse_catchable_signal(&name).ok_or_else(|| name.chars().take(40).collect())
-            }),
+            last_call: metadata.annotations.last_call.map(|it| last_call::parse(&it, &containers)),
             memory_request: spec.total(|it| it.memory, |it| it.allocated(&status)),
             storage_request: spec.total(|it| it.storage, |it| &it.resources.requests),
             storage_limit: Some(
                 spec.total(|it| it.storage, |it| &it.resources.limits).with_sidecars,
             )
             .filter(|limit| *limit > 0),
-            containers: (spec.init_containers.iter().map(|it| it.with_status(true, &status)))
-                .chain(spec.containers.iter().map(|it| it.with_status(false, &status)))
-                .collect(),
+            containers,
             empty_dirs: spec.volumes.iter().filter_map(Volume::on_disk).collect(),
             tolerations: (spec.tolerations.iter())
                 .filter(|it| matches!(it.effect.as_deref(), None | Some("" | "NoExecute")))
@@ -138,15 +139,17 @@ impl ContainerSpec {
 
     fn with_status(&self, is_init: bool, status: &Status) -> Container {
         let (own, is_sidecar) = (status.of(self), is_init && self.is_sidecar());
+        let hook = self.lifecycle.pre_stop.as_ref();
         Container {
             name: self.name.clone(),
             id: own.and_then(|own| Some(own.container_id.split_once("://")?.1.to_owned())),
             storage_limit: self.resources.limits.storage.map(|limit| limit.0),
             stop_signal: parse_catchable_signal(&self.lifecycle.stop_signal),
-            has_exec_hook: self.lifecycle.pre_stop.as_ref().is_some_and(|hook| hook.exec.is_some()),
+            has_exec_hook: hook.is_some_and(|hook| hook.exec.is_some()),
+            has_http_hook: hook.is_some_and(|hook| hook.http_get.is_some()),
             is_init,
             is_sidecar,
-            may_lack_sigterm: self.lifecycle.pre_stop.is_some() || is_sidecar,
+            may_lack_sigterm: hook.is_some() || is_sidecar,
         }
     }
 }

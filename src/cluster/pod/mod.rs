@@ -2,6 +2,7 @@
 
 mod cut_down;
 mod deletion;
+mod last_call;
 mod resources;
 mod stopping;
 #[cfg(test)]
@@ -17,6 +18,7 @@ use super::clock::ServerClock;
 use super::{Controller, Exclusions};
 pub(super) use cut_down::Parsed;
 pub use deletion::{Deletion, StoredDeletion};
+pub use last_call::Call;
 pub use resources::Request;
 pub use stopping::Stopping;
 
@@ -49,10 +51,12 @@ pub struct Pod {
     pub has_runtime_class: bool,
     pub priority: i32,
     pub grace_period_seconds: i64,
+    /// The period of its first delete, which the kubelet keeps. `None` unless the agent saw that.
+    pub first_period: Option<i64>,
     /// The longest native `preStop.sleep`.
     pub pre_stop_sleep_seconds: u64,
-    /// The signal that it asks for before a kill, or else the start of what it wrote.
-    pub last_call: Option<Result<i32, String>>,
+    /// The signals that it asks for before a kill, or else what is wrong with its annotation.
+    pub last_call: Option<Result<Vec<Call>, String>>,
     pub memory_request: Request,
     pub storage_request: Request,
     pub storage_limit: Option<u64>,
@@ -78,6 +82,7 @@ pub struct Container {
     /// In place of SIGTERM.
     pub stop_signal: Option<i32>,
     pub has_exec_hook: bool,
+    pub has_http_hook: bool,
     pub is_init: bool,
     /// An init container that runs beside the others.
     pub is_sidecar: bool,
@@ -101,6 +106,10 @@ impl Pod {
         if let Some(stopping) = &mut pod.stopping {
             stopping.since = known.and_then(|it| it.stopping).map_or(now, |before| before.since);
         }
+        pod.first_period = known.and_then(|known| match known.is_terminating() {
+            true => known.first_period,
+            false => stored.map(|it| it.period).filter(|period| *period > 0),
+        });
         // A restore of etcd can take a deletion back, so none outlasts the object's own.
         pod.deletion = stored.map(|stored| {
             let unchanged = known.and_then(|it| it.deletion).filter(|it| it.stored == Some(stored));
@@ -134,6 +143,14 @@ impl Pod {
     pub fn own_deadline(&self) -> Option<Instant> {
         let period = Duration::from_secs(self.grace_period_seconds.try_into().unwrap_or_default());
         self.deletion.map(|it| it.ends_at).or_else(|| self.stopping?.since.checked_add(period))
+    }
+
+    /// When the kubelet's own timer runs out, at the latest. A second delete does not move it.
+    pub fn kubelets_deadline(&self) -> Option<Instant> {
+        let period = self.first_period.unwrap_or(self.grace_period_seconds).max(0);
+        let period = Duration::from_secs(u32::try_from(period).unwrap_or(u32::MAX).into());
+        let stored_end = self.deletion.filter(|it| it.stored.is_some()).map(|it| it.ends_at);
+        Some(self.terminating_since()? + period).max(stored_end)
     }
 
     pub fn path(&self) -> String {

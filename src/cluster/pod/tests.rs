@@ -110,6 +110,21 @@ fn a_deletion_that_a_restore_of_etcd_took_back_is_forgotten() {
 }
 
 #[test]
+fn the_kubelet_keeps_the_first_period_that_the_agent_saw_or_else_the_pods_own() {
+    let now = Instant::now();
+    let seen = |periods: &[i64], known: Option<Pod>| {
+        let see = |known: Option<Pod>, period: &i64| {
+            Some(read(deleted("12:00:00", *period), known.as_ref(), now))
+        };
+        let last = periods.iter().fold(known, see);
+        last.and_then(|it| Some((it.kubelets_deadline()? - it.terminating_since()?).as_secs()))
+    };
+    let running = || Some(read(json!({"metadata": {}}), None, now));
+    assert_eq!(seen(&[60, 5], running()), Some(60));
+    assert_eq!(seen(&[5], None), Some(3600));
+}
+
+#[test]
 fn time_that_cannot_be_right_runs_no_period_out() {
     let (now, minute) = (Instant::now(), Duration::from_secs(60));
     let running = read(json!({"metadata": {}}), None, now);
@@ -175,6 +190,7 @@ fn every_field_that_is_read_has_the_apis_name() {
     };
     let hook = api::LifecycleHandler {
         exec: Some(api::ExecAction::default()),
+        http_get: Some(api::HTTPGetAction::default()),
         sleep: Some(api::SleepAction { seconds: 9 }),
         ..Default::default()
     };
@@ -257,6 +273,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         stop_signal: None,
         has_exec_hook: !is_sidecar,
         is_init: is_sidecar,
+        has_http_hook: !is_sidecar,
         is_sidecar,
         may_lack_sigterm: true,
     };
@@ -287,7 +304,8 @@ fn every_field_that_is_read_has_the_apis_name() {
         priority: 5,
         grace_period_seconds: 60,
         pre_stop_sleep_seconds: 9,
-        last_call: Some(Ok(10)),
+        first_period: None,
+        last_call: Some(Ok(vec![Call { container: "main".into(), signal: 10 }])),
         memory_request: Request { without_sidecars: 110, ..Request::of(111) },
         storage_request: Request { without_sidecars: 220, ..Request::of(222) },
         storage_limit: Some(244),

@@ -84,10 +84,11 @@ pub struct Lifecycle {
 }
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct Hook {
     pub sleep: Sleep,
     pub exec: Option<IgnoredAny>,
+    pub http_get: Option<IgnoredAny>,
 }
 
 #[derive(Default, Deserialize)]

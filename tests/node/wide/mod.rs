@@ -7,5 +7,6 @@ mod exhaustion;
 mod gvisor;
 mod kubelet_syntax;
 mod overdue;
+mod stuck;
 mod taints;
 mod upgrade;
