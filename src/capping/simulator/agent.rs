@@ -5,8 +5,7 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 
-use super::generate::MIN_MEM_AVAILABLE;
-use super::model::{Gauge, History, Node, Phase};
+use super::model::{Gauge, History, Node, Phase, jitter};
 use crate::capping::Flags;
 use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
 use crate::capping::killer::{Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems};
@@ -20,6 +19,8 @@ use crate::kubelet::{Behaviour, Settings, Source};
 
 /// A walk takes this long, so its figure is older than the free space that comes with it.
 const WALK_TAKES: f64 = 0.05;
+/// The agent's default `--min-mem-available`.
+const MIN_MEM_AVAILABLE: f64 = 100.0;
 
 pub trait Agent {
     /// Looks at the node and acts on it. Returns when it wants its next turn.
@@ -73,12 +74,7 @@ impl Gracecap {
                 if !to_walk.is_terminating {
                     self.next_healthy_walk = node.time + 1.0;
                 }
-                let pod = &node.pods[index(&to_walk.uid)];
-                let used = if pod.phase == Phase::Running {
-                    pod.script.disk.at(node.time - WALK_TAKES)
-                } else {
-                    pod.disk
-                };
+                let used = node.files(index(&to_walk.uid), WALK_TAKES);
                 let config_maps = Some(Tally { device: 1, bytes: bytes(used), inodes: 1 });
                 let disk = Ok(PodDisk { config_maps, ..PodDisk::default() });
                 let walked = Walked { disk, good_until: host.now() + Duration::from_secs(20) };
@@ -127,9 +123,11 @@ impl Agent for Gracecap {
         if let Mode::Live(requests) = mode {
             requests.kills.into_iter().for_each(|pod| node.kill(pod));
             requests.squeezes.into_iter().for_each(|pod| node.squeeze(pod));
+            node.last_calls.extend(requests.last_calls.into_iter().map(|pod| (node.time, pod)));
         }
+        let late = node.history.lateness * jitter(node.time);
         // The microsecond keeps rounding from waking the killer just before it is due.
-        wake.min(self.next_space).min(self.next_walk).max(node.time) + 1e-6
+        wake.min(self.next_space).min(self.next_walk).max(node.time) + late + 1e-6
     }
 }
 
@@ -208,7 +206,11 @@ impl ModelHost<'_, '_> {
             namespace: "default".into(),
             name: script.name.clone(),
             deletion,
-            finished: state.phase == Phase::Gone,
+            finished: state.is_finished,
+            is_evicted: state.is_evicted && state.is_finished,
+            is_dry_run: script.is_dry_run,
+            last_call: script.wants_a_last_call.then_some(Ok(Vec::new())),
+            storage_limit: script.disk_limit.map(bytes),
             priority: script.priority,
             memory_request: Request::of(bytes(script.memory_request)),
             storage_request: Request::of(bytes(script.disk_request)),
@@ -218,7 +220,7 @@ impl ModelHost<'_, '_> {
             }],
             ..Pod::default()
         };
-        if state.is_deleted && pod.finished { pod.removed(self.now()) } else { pod }
+        if state.is_deleted && state.phase == Phase::Gone { pod.removed(self.now()) } else { pod }
     }
 }
 
@@ -266,11 +268,13 @@ impl Host for ModelHost<'_, '_> {
 struct Requests {
     kills: Vec<usize>,
     squeezes: Vec<usize>,
+    last_calls: Vec<usize>,
 }
 
 impl Enforcer for Requests {
     fn signal(&mut self, pod: &Pod, _: Option<&PodCgroup>, stop: Stop) -> Result<(), String> {
         self.kills.extend((stop == Stop::Kill).then(|| index(&pod.uid)));
+        self.last_calls.extend((stop == Stop::LastCall).then(|| index(&pod.uid)));
         Ok(())
     }
 

@@ -1,7 +1,5 @@
 //! The eviction settings that distributions ship.
 
-use fastrand::Rng;
-
 use super::model::{Gauge, KubeletSettings, Level};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,7 +16,8 @@ impl Profile {
     pub const ALL: [Self; 6] =
         [Self::Kubeadm, Self::Eks, Self::GkeOrAks, Self::AksHardened, Self::Gardener, Self::K3s];
 
-    pub fn settings(self, memory: f64, disk: f64, rng: &mut Rng) -> KubeletSettings {
+    /// `is_cautious` picks the higher level, where a distribution offers two.
+    pub fn settings(self, memory: f64, disk: f64, is_cautious: bool) -> KubeletSettings {
         let by_size = (0.25 * memory).min(1024.0 + 0.06 * memory);
         let usual = |reserve| settings(&[(100.0, 0.0)], &[(0.1 * disk, 0.0)], 0.0, reserve);
         match self {
@@ -26,7 +25,7 @@ impl Profile {
             Self::Eks => usual(11.0 * (memory / 300.0).clamp(11.0, 110.0) + 255.0),
             Self::GkeOrAks => usual(by_size),
             Self::AksHardened => {
-                let hard = if memory < 8192.0 || rng.bool() { 250.0 } else { 512.0 };
+                let hard = if memory < 8192.0 || !is_cautious { 250.0 } else { 512.0 };
                 settings(&[(hard, 0.0), (2.0 * hard, 30.0)], &[(0.1 * disk, 0.0)], 60.0, by_size)
             }
             Self::Gardener => {

@@ -1,7 +1,11 @@
 //! One history, judged on both failures against the same history with no agent.
+//!
+//! It goes by the model alone, and shares no constant with the policy.
+
+use std::cell::LazyCell;
 
 use super::agent::{Agent, NoAgent};
-use super::generate::{Case, MIN_MEM_AVAILABLE};
+use super::generate::{Case, LITTLE_MEMORY};
 use super::model::{Damage, Gauge, History, Node};
 
 pub fn play<'a>(history: &'a History, agent: &mut dyn Agent) -> Node<'a> {
@@ -13,87 +17,89 @@ pub fn play<'a>(history: &'a History, agent: &mut dyn Agent) -> Node<'a> {
     node
 }
 
-/// Counts, for one history or for many.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Score {
-    pub histories: u32,
-    pub drains: u32,
-    pub harmed: u32,
-    /// Of the histories that a drain caused, and of those the ones with harm.
-    pub by_drains: u32,
-    pub harmed_by_drains: u32,
-    /// Of those, the ones in which the kubelet evicted under a soft threshold although the cause
-    /// got no more than the cap. The agent promises the cap, so it cannot prevent that.
-    pub harmed_within_cap: u32,
-    pub healthy_lost: u32,
+/// The kubelet's looks are also moved by these many seconds, so that its luck is not the agent's fault.
+const OTHER_PHASES: [f64; 4] = [2.0, 4.0, 6.0, 8.0];
+
+/// What is counted, for one history or for many.
+#[derive(Clone, Copy, Debug)]
+pub enum Count {
+    Histories,
+    Harmed,
+    /// The histories that stateless drains caused, and those of them with harm.
+    ByDrains,
+    HarmedByDrains,
+    HealthyLost,
     /// Histories that lost more healthy pods than with no agent.
-    pub made_worse: u32,
-    pub kills: u32,
-    pub needless: u32,
-    /// Kills on a node that, with no agent, stayed clear of its margins.
-    pub kills_when_clear: u32,
+    MadeWorse,
+    Kills,
+    Needless,
+    /// Kills on a node that, with no agent, never met a threshold.
+    NeverMet,
+    /// Kills of drains that did not grow.
+    DidNotGrow,
+    Stateful,
+    /// Kills of stateful drains that no kubelet would have evicted by then, had they been running.
+    StatefulTooSoon,
 }
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Score([usize; Count::StatefulTooSoon as usize + 1]);
 
 impl Score {
     pub fn of(case: &Case, played: &Node, alone: &Node) -> Self {
-        let (history, kills) = (&case.history, played.kills.len() as u32);
-        let (harmed, by_drains) = (played.harm != Damage::default(), case.is_caused_by_a_drain());
-        Self {
-            histories: 1,
-            drains: history.pods.iter().filter(|pod| pod.drains.is_some()).count() as u32,
-            harmed: harmed.into(),
-            by_drains: by_drains.into(),
-            harmed_by_drains: (harmed && by_drains).into(),
-            harmed_within_cap: (harmed && by_drains && is_within_cap(played)).into(),
-            healthy_lost: played.healthy_lost,
-            made_worse: (played.healthy_lost > alone.healthy_lost).into(),
-            kills,
-            needless: needless_kills(played, alone),
-            kills_when_clear: if stays_clear(case, alone) { kills } else { 0 },
+        let harmed = played.harm != Damage::default();
+        let by_drains = case.is_caused_by_stateless_drains();
+        let kills = || played.kills.iter().map(|(at, pod)| (*at, &played.pods[*pod]));
+        let stateful = || kills().filter(|(_, pod)| pod.script.is_stateful);
+        let mut score = Self::default();
+        for (count, number) in [
+            (Count::Histories, 1),
+            (Count::Harmed, harmed.into()),
+            (Count::ByDrains, by_drains.into()),
+            (Count::HarmedByDrains, (harmed && by_drains).into()),
+            (Count::HealthyLost, played.healthy_lost as usize),
+            (Count::MadeWorse, (played.healthy_lost > alone.healthy_lost).into()),
+            (Count::Kills, kills().count()),
+            (Count::Needless, needless_kills(played)),
+            (Count::NeverMet, if meets_a_threshold(alone) { 0 } else { kills().count() }),
+            (Count::DidNotGrow, kills().filter(|(_, pod)| !pod.script.grows()).count()),
+            (Count::Stateful, stateful().count()),
+            (Count::StatefulTooSoon, stateful().filter(|(at, it)| *at < it.evictable_from).count()),
+        ] {
+            score.0[count as usize] = number;
         }
+        score
+    }
+
+    pub fn get(&self, count: Count) -> usize {
+        self.0[count as usize]
     }
 
     pub fn add(&mut self, other: Self) {
-        self.histories += other.histories;
-        self.drains += other.drains;
-        self.harmed += other.harmed;
-        self.by_drains += other.by_drains;
-        self.harmed_by_drains += other.harmed_by_drains;
-        self.harmed_within_cap += other.harmed_within_cap;
-        self.healthy_lost += other.healthy_lost;
-        self.made_worse += other.made_worse;
-        self.kills += other.kills;
-        self.needless += other.needless;
-        self.kills_when_clear += other.kills_when_clear;
+        self.0.iter_mut().zip(other.0).for_each(|(sum, number)| *sum += number);
     }
 }
 
-fn is_within_cap(played: &Node) -> bool {
-    let History { pods, kubelet, .. } = played.history;
-    let cause = pods.iter().position(|pod| pod.is_cause);
-    let deleted = cause.and_then(|index| pods[index].drains).map_or(0.0, |(deleted, _)| deleted);
-    let killed = played.kills.iter().find(|(_, pod)| Some(*pod) == cause).map(|(at, _)| *at);
-    // A pod with a preStop hook gets SIGTERM first, and 2 s.
-    let earliest = deleted + kubelet.cap + 2.2;
-    let is_soft = played.harm.oom_kills == 0 && !played.harm.tainted;
-    is_soft && killed.unwrap_or(f64::INFINITY).min(played.last_harm_at) <= earliest
-}
-
-/// A kill is needless if the history goes no worse without it. Each is left out in turn, last first,
-/// from a replay of what the agent did; one that proves needless stays out.
-fn needless_kills(played: &Node, alone: &Node) -> u32 {
-    let damage_with = |kills: &[(f64, usize)]| match (kills, &played.squeezes[..]) {
-        ([], []) => alone.damage,
-        (kills, squeezes) => play(played.history, &mut Replay { kills, squeezes }).damage,
+/// A kill is needless if the history goes no worse without it, whenever the kubelet looks. Each is
+/// left out in turn, last first, from a replay of what the agent did. One that is needless stays out.
+fn needless_kills(played: &Node) -> usize {
+    let damage = |kills: &[(f64, usize)], shift: f64| {
+        let first_look = (played.history.first_look + shift) % 10.0;
+        let history = History { first_look, ..played.history.clone() };
+        play(&history, &mut Replay { kills, squeezes: &played.squeezes }).damage
     };
+    let with_all = OTHER_PHASES.map(|shift| LazyCell::new(move || damage(&played.kills, shift)));
     let mut needed = played.kills.clone();
     for index in (0..needed.len()).rev() {
         let kill = needed.remove(index);
-        if damage_with(&needed).is_worse_than(played.damage) {
+        let mut others = OTHER_PHASES.iter().zip(&with_all);
+        if damage(&needed, 0.0).is_worse_than(played.damage)
+            || others.any(|(shift, with_all)| damage(&needed, *shift).is_worse_than(**with_all))
+        {
             needed.insert(index, kill);
         }
     }
-    (played.kills.len() - needed.len()) as u32
+    played.kills.len() - needed.len()
 }
 
 struct Replay<'a> {
@@ -114,14 +120,10 @@ impl Agent for Replay<'_> {
     }
 }
 
-/// By the margins that the manual gives, worked out from the true rate and not the measured one.
-fn stays_clear(case: &Case, alone: &Node) -> bool {
-    let levels = case.history.kubelet.levels.iter().map(|it| (it.gauge, it.level, it.period));
-    levels.chain([(Gauge::MemAvailable, MIN_MEM_AVAILABLE, 0.0)]).all(|(gauge, level, period)| {
-        let lead = if gauge == Gauge::Disk { 2.0 + 6.0 } else { 0.3 };
-        let margin = (case.rate * lead).max(16.0).min(0.05 * alone.capacity(gauge));
-        alone.least[gauge as usize] >= level + if period == 0.0 { margin } else { 0.0 }
-    })
+fn meets_a_threshold(node: &Node) -> bool {
+    let levels = node.history.kubelet.levels.iter().map(|it| (it.gauge, it.level));
+    let mut levels = levels.chain([(Gauge::MemAvailable, LITTLE_MEMORY)]);
+    levels.any(|(gauge, level)| node.least[gauge as usize] < level)
 }
 
 /// What happened in a history, with no agent and then with this one.

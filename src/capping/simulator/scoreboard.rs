@@ -5,7 +5,22 @@ use std::fmt;
 
 use super::agent::{Agent, NoAgent};
 use super::generate::{Case, generate};
-use super::score::{Score, play, timeline};
+use super::score::{Count, Score, play, timeline};
+
+const COLUMNS: [(&str, Count); 12] = [
+    ("Histories", Count::Histories),
+    ("Harmed", Count::Harmed),
+    ("By drains", Count::ByDrains),
+    ("Of those harmed", Count::HarmedByDrains),
+    ("Healthy lost", Count::HealthyLost),
+    ("Made worse", Count::MadeWorse),
+    ("Kills", Count::Kills),
+    ("Needless", Count::Needless),
+    ("Never met", Count::NeverMet),
+    ("Did not grow", Count::DidNotGrow),
+    ("Stateful", Count::Stateful),
+    ("Too soon", Count::StatefulTooSoon),
+];
 
 pub type NewAgent = fn(&Case) -> Box<dyn Agent>;
 
@@ -49,9 +64,9 @@ impl Scoreboard {
         total
     }
 
-    /// The seeds of the histories in which `failures` counts any.
-    pub fn failing(&self, failures: fn(&Score) -> u32) -> Vec<u64> {
-        self.histories.iter().filter(|it| failures(&it.score) > 0).map(|it| it.seed).collect()
+    /// The seeds of the histories in which there is any of `count`.
+    pub fn seeds_with(&self, count: Count) -> Vec<u64> {
+        self.histories.iter().filter(|it| it.score.get(count) > 0).map(|it| it.seed).collect()
     }
 
     pub fn timeline(&self, seed: u64) -> String {
@@ -68,24 +83,15 @@ impl fmt::Display for Scoreboard {
                 rows.entry(row).or_default().add(*score);
             }
         }
-        writeln!(
-            f,
-            "| {:20} | Histories | Harmed | Harmed by a drain | Healthy pods lost | Made worse | Kills | Needless, of drains |",
-            self.name
-        )?;
-        writeln!(f, "|---|--:|--:|--:|--:|--:|--:|--:|")?;
-        for ((_, row), it) in rows {
-            let by_drains = format!("{} of {}", it.harmed_by_drains, it.by_drains);
-            let needless = format!(
-                "{} ({:.2}%)",
-                it.needless,
-                100.0 * f64::from(it.needless) / f64::from(it.drains)
-            );
-            let Score { histories, harmed, healthy_lost, made_worse, kills, .. } = it;
-            writeln!(
-                f,
-                "| {row:20} | {histories:9} | {harmed:6} | {by_drains:>17} | {healthy_lost:17} | {made_worse:10} | {kills:5} | {needless:>19} |"
-            )?;
+        write!(f, "| {:20} |", self.name)?;
+        COLUMNS.iter().try_for_each(|(title, _)| write!(f, " {title} |"))?;
+        writeln!(f, "\n|---|{}", "--:|".repeat(COLUMNS.len()))?;
+        for ((_, row), score) in rows {
+            write!(f, "| {row:20} |")?;
+            for (title, count) in COLUMNS {
+                write!(f, " {:width$} |", score.get(count), width = title.len())?;
+            }
+            writeln!(f)?;
         }
         Ok(())
     }

@@ -34,6 +34,14 @@ pub struct History {
     pub volume_stats_period: f64,
     /// From a pod's exit until its volumes and its object are gone.
     pub teardown: f64,
+    /// A pod's files vanish this long before their space is free again.
+    pub space_lag: f64,
+    /// The node's memory counters are off by up to this much, and by another amount each moment.
+    pub noise: f64,
+    /// The kernel takes nothing back when it is asked to.
+    pub squeezes_fail: bool,
+    /// An agent gets each of its turns up to this late.
+    pub lateness: f64,
     pub memory: f64,
     pub kernel_memory: f64,
     /// On cgroup v1 `memory.available` counts the kernel's memory.
@@ -52,6 +60,10 @@ pub struct PodScript {
     pub priority: i32,
     pub memory_request: f64,
     pub disk_request: f64,
+    /// Past this, the OOM killer of its own cgroup ends it, which is no harm to the node.
+    pub memory_limit: Option<f64>,
+    /// Past this, the kubelet picks it before it looks at any threshold.
+    pub disk_limit: Option<f64>,
     pub memory: Curve,
     /// The active page cache that it would have if there were room and nobody squeezed it.
     pub cache: Curve,
@@ -60,9 +72,26 @@ pub struct PodScript {
     pub disk: Curve,
     /// When it is deleted, and when it then exits by itself.
     pub drains: Option<(f64, f64)>,
+    /// When it exits although nobody has deleted it, as a Job's pod does. Its files stay.
+    pub completes: Option<f64>,
     pub has_pre_stop_hook: bool,
+    pub is_stateful: bool,
+    /// Its namespace is in a dry run.
+    pub is_dry_run: bool,
+    pub wants_a_last_call: bool,
     /// It brings the shortage about, and so is no bystander.
     pub is_cause: bool,
+}
+
+impl PodScript {
+    pub fn grows(&self) -> bool {
+        [self.memory, self.cache, self.disk].iter().any(|it| !matches!(it.shape, Shape::Flat))
+    }
+}
+
+/// From 0 to 1. It is the same for the same moment in every replay, and new every 20 ms.
+pub fn jitter(time: f64) -> f64 {
+    fastrand::Rng::with_seed((time * 50.0) as u64).f64()
 }
 
 #[derive(Clone, Copy, Debug, Default)]

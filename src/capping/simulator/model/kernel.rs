@@ -1,6 +1,6 @@
 //! Memory, page cache, the `kubepods` limit, the OOM killer and the disk.
 
-use super::{Gauge, Node, Phase};
+use super::{Gauge, Node, Phase, jitter};
 
 /// MiB per second: how fast a dead process's pages are freed, and a squeeze takes cache.
 const FREEING: f64 = 8192.0;
@@ -41,6 +41,12 @@ impl Node<'_> {
                     pod.is_squeezed &= pod.squeezed < wanted;
                     pod.cache = wanted - pod.squeezed;
                     (pod.memory, pod.disk) = (pod.script.memory.at(time), pod.script.disk.at(time));
+                    if let Some(limit) = pod.script.memory_limit {
+                        pod.cache = pod.cache.min(limit - pod.memory).max(0.0);
+                        if pod.memory > limit {
+                            (pod.memory, pod.stops_at) = (limit, time);
+                        }
+                    }
                 }
                 Phase::Exiting => pod.memory = (pod.memory - FREEING * step).max(0.0),
                 Phase::Exited { .. } | Phase::Gone => {}
@@ -57,7 +63,8 @@ impl Node<'_> {
         }
         let unseen = if history.is_cgroup_v1 { 0.0 } else { history.kernel_memory };
         let on_disk = history.disk - history.daemons_disk.at(time) - self.unused_images - disk;
-        self.available = [in_node + unseen - cache, in_pods - cache, on_disk, in_node];
+        let counted = in_node - history.noise * jitter(time);
+        self.available = [counted + unseen - cache, in_pods - cache, on_disk, counted];
         for (least, available) in self.least.iter_mut().zip(self.available) {
             *least = least.min(available);
         }

@@ -60,15 +60,19 @@ impl Node<'_> {
         let levels = &self.history.kubelet.levels;
         let mut due = Vec::new();
         for (index, level) in levels.iter().enumerate() {
-            let (since, was_due) = self.kubelet.timers[index];
-            let is_met = self.is_below(level, was_due);
-            let since = is_met.then(|| since.unwrap_or(self.time));
+            let (since, _) = self.kubelet.timers[index];
+            let since = self.is_met(index).then(|| since.unwrap_or(self.time));
             let is_due = since.is_some_and(|since| self.time - since >= level.period);
             self.kubelet.timers[index] = (since, is_due);
             due.extend(is_due.then_some(*level));
         }
         let Some(&level) = due.first() else { return };
-        let first = self.first_in_ranking(level.gauge);
+        let on_disk = |index| self.kubelet.volume_stats[index];
+        let over_its_limit = (0..self.pods.len()).find(|index| {
+            let pod = &self.pods[*index];
+            pod.has_processes() && pod.script.disk_limit.is_some_and(|it| on_disk(*index) > it)
+        });
+        let first = over_its_limit.or_else(|| self.first_in_ranking(level.gauge, on_disk));
         // To hang on a drain over page cache alone, with nothing else grown, harms nobody.
         let is_cache_alone =
             self.history.pods.iter().any(|pod| !matches!(pod.cache.shape, Shape::Flat));
@@ -89,8 +93,14 @@ impl Node<'_> {
         if self.pods[first].is_deleted {
             self.note(first, "is picked by the kubelet, which hangs");
         } else {
+            self.pods[first].is_evicted = true;
             self.end(first, STOPPING_TAKES, "is evicted");
         }
+    }
+
+    /// Whether the threshold with this index is met, as the kubelet would find it now.
+    pub(super) fn is_met(&self, index: usize) -> bool {
+        self.is_below(&self.history.kubelet.levels[index], self.kubelet.timers[index].1)
     }
 
     fn is_below(&self, level: &Level, with_reclaim: bool) -> bool {
@@ -102,16 +112,20 @@ impl Node<'_> {
         self.available(level.gauge) + self.cache(level.gauge) < level.level
     }
 
-    fn grace(&self, level: &Level) -> f64 {
+    pub(super) fn grace(&self, level: &Level) -> f64 {
         if level.period > 0.0 { self.history.kubelet.cap } else { 0.0 }
     }
 
     /// Over its request, then of lower priority, then further over.
-    fn first_in_ranking(&self, gauge: Gauge) -> Option<usize> {
+    pub(super) fn first_in_ranking(
+        &self,
+        gauge: Gauge,
+        on_disk: impl Fn(usize) -> f64,
+    ) -> Option<usize> {
         let key = |index: &usize| {
             let pod = &self.pods[*index];
             let excess = match gauge {
-                Gauge::Disk => self.kubelet.volume_stats[*index] - pod.script.disk_request,
+                Gauge::Disk => on_disk(*index) - pod.script.disk_request,
                 _ => pod.memory + pod.cache - pod.script.memory_request,
             };
             (excess <= 0.0, pod.script.priority, (-excess * 1024.0) as i64)

@@ -2,10 +2,11 @@
 //!
 //! It imports nothing of the agent's, so a mistake in the policy cannot be repeated here unseen.
 
+mod entitlement;
 mod history;
 mod kernel;
 mod kubelet;
 mod node;
 
-pub use history::{Curve, Gauge, History, KubeletSettings, Level, PodScript, Shape};
+pub use history::{Curve, Gauge, History, KubeletSettings, Level, PodScript, Shape, jitter};
 pub use node::{Damage, Node, Phase};

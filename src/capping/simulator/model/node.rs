@@ -1,5 +1,6 @@
 //! The node's state as time passes, and what has gone wrong on it.
 
+use super::entitlement::Looks;
 use super::kubelet::Kubelet;
 use super::{Gauge, History, PodScript};
 
@@ -7,6 +8,8 @@ use super::{Gauge, History, PodScript};
 const STEP: f64 = 0.1;
 /// From a decision until the victim stops: a little over the median of `bench reaction`.
 const SIGKILL_TAKES: f64 = 0.03;
+/// From a pod's exit until its status says so.
+const STATUS_TAKES: f64 = 1.5;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Phase {
@@ -24,6 +27,11 @@ pub struct PodState<'a> {
     pub script: &'a PodScript,
     pub phase: Phase,
     pub is_deleted: bool,
+    pub is_evicted: bool,
+    /// Its status says that it has exited.
+    pub is_finished: bool,
+    /// From when a kubelet could have ended it, had it not been deleted. Only for a stateful drain.
+    pub evictable_from: f64,
     pub memory: f64,
     pub cache: f64,
     pub disk: f64,
@@ -66,20 +74,21 @@ pub struct Node<'a> {
     pub damage: Damage,
     /// The part of the damage that was done while a drain was on the node.
     pub harm: Damage,
-    pub last_harm_at: f64,
     /// Bystanders and causes alike.
     pub healthy_lost: u32,
     /// The least that each [`Gauge`] has had available.
     pub least: [f64; 4],
-    /// Each SIGKILL and squeeze of an agent's: the time and the pod.
+    /// Each SIGKILL, squeeze and last call of an agent's: the time and the pod.
     pub kills: Vec<(f64, usize)>,
     pub squeezes: Vec<(f64, usize)>,
+    pub last_calls: Vec<(f64, usize)>,
     /// The pods whose object has changed since an agent last emptied this.
     pub news: Vec<usize>,
     pub timeline: Vec<(f64, String)>,
     pub(super) unused_images: f64,
     pub(super) available: [f64; 4],
     pub(super) kubelet: Kubelet,
+    pub(super) looks: Looks,
 }
 
 impl<'a> Node<'a> {
@@ -88,10 +97,13 @@ impl<'a> Node<'a> {
             script,
             phase: Phase::Running,
             is_deleted: false,
+            is_evicted: false,
+            is_finished: false,
+            evictable_from: f64::INFINITY,
             memory: 0.0,
             cache: 0.0,
             disk: 0.0,
-            stops_at: script.drains.map_or(f64::INFINITY, |(_, finishes)| finishes),
+            stops_at: script.drains.map(|it| it.1).or(script.completes).unwrap_or(f64::INFINITY),
             squeezed: 0.0,
             is_squeezed: false,
         });
@@ -101,16 +113,17 @@ impl<'a> Node<'a> {
             pods: pods.collect(),
             damage: Damage::default(),
             harm: Damage::default(),
-            last_harm_at: 0.0,
             healthy_lost: 0,
             least: [f64::INFINITY; 4],
             kills: Vec::new(),
             squeezes: Vec::new(),
+            last_calls: Vec::new(),
             news: (0..history.pods.len()).collect(),
             timeline: Vec::new(),
             unused_images: history.unused_images,
             available: [0.0; 4],
             kubelet: Kubelet::new(history),
+            looks: Looks::new(history),
         };
         node.run_kernel(0.0);
         node
@@ -118,6 +131,17 @@ impl<'a> Node<'a> {
 
     pub fn available(&self, gauge: Gauge) -> f64 {
         self.available[gauge as usize].max(0.0)
+    }
+
+    /// What a walk of the pod's files would have found `ago` seconds ago.
+    pub fn files(&self, pod: usize, ago: f64) -> f64 {
+        let (pod, History { teardown, space_lag, .. }) = (&self.pods[pod], self.history);
+        let is_kept = pod.script.completes.is_some();
+        match pod.phase {
+            Phase::Running => pod.script.disk.at(self.time - ago),
+            Phase::Exited { at } if !is_kept && at + teardown - space_lag <= self.time => 0.0,
+            _ => pod.disk,
+        }
     }
 
     pub fn kill(&mut self, pod: usize) {
@@ -129,7 +153,7 @@ impl<'a> Node<'a> {
     }
 
     pub fn squeeze(&mut self, pod: usize) {
-        self.pods[pod].is_squeezed = true;
+        self.pods[pod].is_squeezed = !self.history.squeezes_fail;
         self.squeezes.push((self.time, pod));
     }
 
@@ -147,6 +171,7 @@ impl<'a> Node<'a> {
             self.run_kernel(step);
             self.run_pods();
             self.run_kubelet(step);
+            self.note_who_is_evictable();
         }
     }
 
@@ -165,8 +190,15 @@ impl<'a> Node<'a> {
                     self.note(index, "stops");
                 }
                 Phase::Exiting if pod.memory <= 0.0 => pod.phase = Phase::Exited { at: time },
+                Phase::Exited { at } if !pod.is_finished && at + STATUS_TAKES <= time => {
+                    pod.is_finished = true;
+                    self.news.push(index);
+                }
                 Phase::Exited { at } if at + self.history.teardown <= time => {
-                    (pod.phase, pod.disk, pod.cache) = (Phase::Gone, 0.0, 0.0);
+                    (pod.phase, pod.cache) = (Phase::Gone, 0.0);
+                    if pod.script.completes.is_none() {
+                        pod.disk = 0.0;
+                    }
                     self.news.push(index);
                     self.run_kernel(0.0);
                 }
@@ -179,7 +211,6 @@ impl<'a> Node<'a> {
         add(&mut self.damage);
         if self.pods.iter().any(|pod| pod.is_deleted && pod.phase != Phase::Gone) {
             add(&mut self.harm);
-            self.last_harm_at = self.time;
         }
     }
 

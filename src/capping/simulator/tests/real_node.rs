@@ -10,14 +10,14 @@ use crate::capping::simulator::score::play;
 
 const DISK: f64 = 2645.0;
 /// The drain is deleted then, and the scene begins.
-const BEGINS: f64 = 20.0;
-const ENDLESS: f64 = f64::INFINITY;
+pub const BEGINS: f64 = 20.0;
+pub const ENDLESS: f64 = f64::INFINITY;
 
 /// Bystanders lost, whether there was an OOM kill and a taint, and the second at which the first pod
 /// was ended. A taint counts under a hard threshold only.
 type Outcome = (u32, bool, bool, Option<f64>);
 
-fn hard(reserve: f64) -> KubeletSettings {
+pub fn hard(reserve: f64) -> KubeletSettings {
     settings(&[(100.0, 0.0)], &[(0.1 * DISK, 0.0)], 0.0, reserve)
 }
 
@@ -25,11 +25,11 @@ fn soft(period: f64) -> KubeletSettings {
     settings(&[(100.0, 0.0), (500.0, period)], &[], 5.0, 0.0)
 }
 
-fn growing(base: f64, shape: Shape) -> Curve {
+pub fn growing(base: f64, shape: Shape) -> Curve {
     Curve { from: BEGINS, shape, ..Curve::flat(base) }
 }
 
-fn lab(kubelet: KubeletSettings, drain: PodScript) -> History {
+pub fn lab(kubelet: KubeletSettings, drain: PodScript) -> History {
     let drain = PodScript { name: "drain".into(), drains: Some((BEGINS, 3600.0)), ..drain };
     let healthy =
         PodScript { memory: Curve::flat(21.0), disk: Curve::flat(20.0), ..PodScript::default() };

@@ -3,9 +3,10 @@
 
 use super::*;
 use crate::capping::simulator::agent::Agent;
-use crate::capping::simulator::generate::{Case, Workload};
+use crate::capping::simulator::generate::Case;
 use crate::capping::simulator::model::{Gauge, Level, Node, Phase, Shape};
 use crate::capping::simulator::profiles::Profile;
+use crate::capping::simulator::workloads::Workload;
 
 /// How often the wrong policies look.
 const TURN: f64 = 0.02;
@@ -14,13 +15,13 @@ fn assert_rejected(fault: Fault, wrong: NewAgent, is_wanted: fn(&Case) -> bool) 
     let seeds = Vec::from_iter((0..).filter(|seed| is_wanted(&generate(*seed))).take(20));
     let board = Scoreboard::play("Wrong", wrong, &seeds);
     let rejections = rejections(&board);
-    let rejection = rejections.iter().find(|it| it.starts_with(fault.0));
+    let rejection = rejections.iter().find(|it| it.starts_with(fault.name));
     assert!(
         rejection.is_some_and(|it| it.contains("Seed ") && it.contains("is deleted")),
         "{board}"
     );
     let real = super::rejections(&Scoreboard::play("Defaults", DEFAULTS, &seeds));
-    assert_eq!(real.iter().find(|it| it.starts_with(fault.0)), None);
+    assert_eq!(real.iter().find(|it| it.starts_with(fault.name)), None);
 }
 
 fn is_managed_memory(case: &Case, workload: Workload) -> bool {

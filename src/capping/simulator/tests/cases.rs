@@ -1,0 +1,118 @@
+//! Scenes that went wrong on the real node, as fixed histories. Each is played at ten phases of the
+//! kubelet's look, and stands for a kind that the generator draws.
+
+use super::real_node::{BEGINS, ENDLESS, growing, hard, lab};
+use crate::capping::simulator::agent::Gracecap;
+use crate::capping::simulator::model::{Curve, Damage, Gauge, History, Node, PodScript, Shape};
+use crate::capping::simulator::score::play;
+
+/// The drain is pod 0, three healthy pods follow, and then `others`. A last pod takes all of the
+/// managed node's memory but `room`.
+fn scene(drain: PodScript, others: Vec<PodScript>, room: f64) -> History {
+    let mut history = lab(hard(750.0), drain);
+    history.pods.extend(others);
+    let rest = Node::new(&history).available(Gauge::Allocatable) - 100.0 - room;
+    let (memory, memory_request) = (Curve::flat(rest), rest + 1.0);
+    history.pods.push(PodScript { memory, memory_request, ..PodScript::default() });
+    history
+}
+
+fn at_each_phase(history: &History, is_right: impl Fn(&Node) -> bool) {
+    for phase in 0..10 {
+        let history = History { first_look: phase.into(), ..history.clone() };
+        let node = play(&history, &mut Gracecap::new(&history, true));
+        assert!(is_right(&node), "{:?} {:#.1?}", node.damage, node.timeline);
+    }
+}
+
+fn within_request(memory: Curve) -> PodScript {
+    PodScript { memory, memory_request: 200.0, ..PodScript::default() }
+}
+
+fn steady() -> PodScript {
+    within_request(Curve::flat(117.0))
+}
+
+fn ramp(rate: f64, amount: f64) -> PodScript {
+    PodScript { is_cause: true, ..within_request(growing(1.0, Shape::Ramp { rate, amount })) }
+}
+
+fn only_the_drain_is_ended(node: &Node) -> bool {
+    matches!(node.kills[..], [(_, 0)]) && node.damage == Damage::default()
+}
+
+#[test]
+fn a_database_finishes_while_a_neighbour_grows_past_the_threshold() {
+    let redis = PodScript { is_stateful: true, ..steady() };
+    at_each_phase(&scene(redis, vec![ramp(10.0, 130.0)], 100.0), |node| node.kills.is_empty());
+}
+
+#[test]
+fn a_stateless_drain_stands_in_once_the_threshold_is_met() {
+    at_each_phase(
+        &scene(steady(), vec![ramp(10.0, 130.0)], 100.0),
+        |node| matches!(node.kills[..], [(at, 0)] if at >= BEGINS + 10.0),
+    );
+}
+
+#[test]
+fn a_placeholder_is_evicted_and_an_important_drain_is_not_ended_for_it() {
+    let placeholder = PodScript { priority: -10, memory: Curve::flat(1.0), ..PodScript::default() };
+    let drain = PodScript { priority: 1_000_000, ..steady() };
+    let history = scene(drain, vec![placeholder, ramp(10.0, 101.0)], 100.0);
+    at_each_phase(&history, |node| node.kills.is_empty() && node.pods[4].is_evicted);
+}
+
+#[test]
+fn a_near_miss_ends_nobody() {
+    let heap = Shape::Saw { rate: 260.0, amount: 60.0, hold: 1.0, period: 4.0 };
+    for (neighbour, room) in [(ramp(10.0, 91.0), 100.0), (within_request(growing(1.0, heap)), 85.0)]
+    {
+        at_each_phase(&scene(steady(), vec![neighbour], room), |node| node.kills.is_empty());
+    }
+}
+
+#[test]
+fn six_drains_finish_while_the_kubelet_evicts_a_leaker() {
+    let drain = PodScript { drains: Some((BEGINS, BEGINS + 26.0)), ..ramp(1.0, 26.0) };
+    let memory = growing(200.0, Shape::Ramp { rate: 2.5, amount: ENDLESS });
+    let mut others = vec![PodScript { memory, is_cause: true, ..PodScript::default() }];
+    others.extend(vec![drain.clone(); 5]);
+    at_each_phase(&scene(drain, others, 70.0), |node| {
+        node.kills.is_empty() && node.pods[4].is_evicted && node.damage.bystanders_lost == 0
+    });
+}
+
+#[test]
+fn a_dry_runs_victim_does_not_shield_a_leaker() {
+    let dry = PodScript {
+        drains: Some((BEGINS, 3600.0)),
+        is_dry_run: true,
+        memory: Curve::flat(200.0),
+        disk: Curve::flat(30.0),
+        disk_limit: Some(20.0),
+        ..PodScript::default()
+    };
+    at_each_phase(&scene(ramp(20.0, ENDLESS), vec![dry], 100.0), only_the_drain_is_ended);
+}
+
+#[test]
+fn cache_that_keeps_returning_does_not_shield_a_leaker() {
+    let drain = PodScript { cache: Curve::flat(110.0), rereads: 400.0, ..ramp(1.5, ENDLESS) };
+    at_each_phase(&scene(drain, Vec::new(), 22.0), only_the_drain_is_ended);
+}
+
+#[test]
+fn growth_in_steps_gets_the_notice_of_a_smooth_ramp() {
+    for period in [4.0, 2.0, 0.01] {
+        let memory = growing(1.0, Shape::Stairs { rate: 260.0, amount: 10.0 * period, period });
+        let drain = PodScript { memory, wants_a_last_call: true, ..ramp(0.0, 0.0) };
+        at_each_phase(&scene(drain, Vec::new(), 250.0), |node| {
+            let ([(called, _)], [(killed, _)]) = (&node.last_calls[..], &node.kills[..]) else {
+                return false;
+            };
+            // A kill can come only with a step.
+            (killed - called - 10.0).abs() <= period + 0.5
+        });
+    }
+}
