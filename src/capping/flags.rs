@@ -31,7 +31,6 @@ pub struct Flags {
     ///
     /// When false, a pod that did not cause a shortage is ended only where the kubelet would pick it.
     #[arg(long, env = "GRACECAP_STAND_INS", switch = true)]
-    #[allow(dead_code)]
     pub(super) stand_ins: bool,
 
     /// Also take a pod for terminating if nobody has deleted it, but its status proves that the

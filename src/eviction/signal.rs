@@ -87,6 +87,11 @@ impl Signal {
         }
     }
 
+    /// Whether active page cache counts as used, although the kernel can take it back.
+    pub fn counts_cache(self) -> bool {
+        matches!(self, Self::Memory | Self::AllocatableMemory)
+    }
+
     pub fn resource(self) -> Resource {
         match self {
             Self::MemAvailable | Self::Memory | Self::AllocatableMemory => Resource::Memory,

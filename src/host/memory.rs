@@ -60,11 +60,7 @@ impl Kubepods {
     /// `allocatableMemory.available`, which does not exist where the pods have no limit.
     pub fn allocatable_memory(&self) -> Result<Option<Reading>, Error> {
         let version = self.hierarchy.version;
-        let file = if version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
-        let capacity = limit(&self.path.join(file))?;
-        if capacity >= NO_LIMIT {
-            return Ok(None);
-        }
+        let Some(capacity) = memory_limit(version, &self.path)? else { return Ok(None) };
         let used = memory_use(version, &self.path)?;
         let available = capacity.saturating_sub(used.working_set);
         Ok(Some(Reading { available, capacity, reclaimable: used.page_cache }))
@@ -74,6 +70,11 @@ impl Kubepods {
 impl PodCgroup {
     pub fn memory(&self) -> Result<MemoryUse, Error> {
         memory_use(self.hierarchy.version, &self.path)
+    }
+
+    /// The kubelet sets one only if every container has a limit, or the pod itself has.
+    pub fn memory_limit(&self) -> Result<Option<u64>, Error> {
+        memory_limit(self.hierarchy.version, &self.path)
     }
 
     /// How much more swap its containers may use.
@@ -94,6 +95,11 @@ impl PodCgroup {
         }
         Ok(room)
     }
+}
+
+fn memory_limit(version: Version, cgroup: &Path) -> Result<Option<u64>, Error> {
+    let file = if version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
+    Ok(Some(limit(&cgroup.join(file))?).filter(|limit| *limit < NO_LIMIT))
 }
 
 fn limit(file: &Path) -> Result<u64, Error> {

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{
-    Blame, CapReason, Judgement, Liveness, MeasuredPod, SpareReason, Spared, Verdict,
+    Blame, CapReason, Judgement, Liveness, MeasuredPod, SpareReason, Verdict,
 };
 use crate::capping::report::{explain, explain_sparing, title, why_exempt, why_spared};
 use crate::cluster::Pod;
@@ -84,12 +84,7 @@ impl<'a> Forecaster<'a> {
         if let Some(judgement) = self.judgements.first()
             && let Some(Verdict::Spare(reason)) = judgement.of(pod)
         {
-            let (uid, shortage, blame) =
-                (pod.uid.clone(), judgement.shortage, judgement.blame.clone());
-            return explain_sparing(
-                &Spared { uid, shortage, blame, reason },
-                self.blamed(&judgement.blame),
-            );
+            return explain_sparing(&judgement.spared(pod, reason), self.blamed(&judgement.blame));
         }
         let Some((judgement, verdict)) =
             self.if_short.as_ref().and_then(|it| Some((it, it.of(pod)?)))
@@ -109,7 +104,9 @@ impl<'a> Forecaster<'a> {
                     blamed.map_or("another pod".into(), Pod::path)
                 )
             }
-            Verdict::Spare(reason) => why_spared(reason, blamed),
+            Verdict::Spare(reason) => {
+                format!("it would be spared, since {}", why_spared(reason, blamed))
+            }
         };
         format!("no pressure; if {signal} ran short, {outcome}")
     }

@@ -1,10 +1,13 @@
 //! From a step of the policy to signals and squeezes.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 
-use crate::capping::policy::Stop;
+use super::host::Host;
+use super::tracked::TrackedPods;
+use crate::capping::policy::{Candidate, Stop};
 use crate::cluster::Pod;
 use crate::host::{self, ContainerCgroup, PodCgroup, Root, Signaller};
 
@@ -17,12 +20,28 @@ pub enum Mode<E> {
     Live(E),
 }
 
-/// `cgroup` is `None` if the host could not find the pod's.
+/// What a signal or a squeeze is aimed at. Only a candidate can become one.
+pub struct Target<'a> {
+    pod: Arc<Pod>,
+    /// `None` if the host could not find it.
+    cgroup: Option<&'a PodCgroup>,
+}
+
+impl<'a> Target<'a> {
+    pub fn of(candidate: Candidate, pods: &TrackedPods, host: &'a impl Host) -> Option<Self> {
+        Some(Self { pod: pods.object(&candidate.uid)?, cgroup: host.cgroup(&candidate.uid) })
+    }
+
+    pub fn pod(&self) -> &Arc<Pod> {
+        &self.pod
+    }
+}
+
 pub trait Enforcer {
     /// Tries every container, and returns the first failure.
-    fn signal(&mut self, pod: &Pod, cgroup: Option<&PodCgroup>, stop: Stop) -> Result<(), String>;
+    fn signal(&mut self, target: &Target, stop: Stop) -> Result<(), String>;
     /// Returns at once.
-    fn squeeze(&mut self, pod: &Pod, cgroup: Option<&PodCgroup>);
+    fn squeeze(&mut self, target: &Target);
 }
 
 pub struct RealEnforcer {
@@ -90,10 +109,10 @@ impl RealEnforcer {
 }
 
 impl Enforcer for RealEnforcer {
-    fn signal(&mut self, pod: &Pod, cgroup: Option<&PodCgroup>, stop: Stop) -> Result<(), String> {
-        let cgroup = cgroup.ok_or("the pod's cgroup cannot be found")?;
+    fn signal(&mut self, target: &Target, stop: Stop) -> Result<(), String> {
+        let cgroup = target.cgroup.ok_or("the pod's cgroup cannot be found")?;
         let each = cgroup.parts().and_then(|parts| {
-            parts.iter().map(|it| self.signal_one(pod, it, stop)).fold(Ok(()), Result::and)
+            parts.iter().map(|it| self.signal_one(&target.pod, it, stop)).fold(Ok(()), Result::and)
         });
         if stop != Stop::LastCall {
             let _ = self.releases.try_send(cgroup.clone());
@@ -101,8 +120,8 @@ impl Enforcer for RealEnforcer {
         each.map_err(|error| error.to_string())
     }
 
-    fn squeeze(&mut self, _: &Pod, cgroup: Option<&PodCgroup>) {
-        if let Some(cgroup) = cgroup {
+    fn squeeze(&mut self, target: &Target) {
+        if let Some(cgroup) = target.cgroup {
             let _ = self.squeezes.try_send(cgroup.clone());
         }
     }

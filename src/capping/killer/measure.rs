@@ -38,6 +38,8 @@ pub fn measure(
         priority: pod.priority,
         memory_request: request(pod.memory_request, kubelet),
         storage_request: request(pod.storage_request, kubelet),
+        memory_limit: sample.memory_limit,
+        is_stateful: pod.is_stateful,
         is_static: pod.mirror_of.is_some(),
         is_the_agent: sample.is_the_agent,
         is_excluded: pod.excluded,
@@ -45,10 +47,12 @@ pub fn measure(
         is_out_of_reach: sample.holds_the_runtime || is_hidden,
         termination: termination(tracked),
         is_finished: pod.finished,
+        will_be_torn_down: pod.deletion.is_some() || pod.is_evicted,
         has_processes: sample.has_processes,
         usage,
-        deleted_files: (disk.and_then(|disk| disk.deleted.as_ref()))
-            .map(|files| disk_usage(|| files.iter(), spaces)),
+        unseen: (disk.and_then(|disk| disk.deleted.as_ref()))
+            .map(|files| disk_usage(|| files.iter(), spaces))
+            .unwrap_or_default(),
         page_cache: memory.page_cache,
         tmpfs: memory.tmpfs,
         processes: sample.processes,

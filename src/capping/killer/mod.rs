@@ -22,7 +22,7 @@ mod tracked;
 mod turn;
 
 #[cfg(test)]
-pub use enforce::{Enforcer, Mode};
+pub use enforce::{Enforcer, Mode, Target};
 #[cfg(test)]
 pub use host::{Host, PodSample};
 pub use messages::{Input, Notice};

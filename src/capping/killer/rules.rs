@@ -37,6 +37,7 @@ pub fn rules(flags: &Flags, settings: &Settings, kubelet: Behaviour, spaces: &Sp
         },
         act_ahead: flags.act_ahead,
         protect: flags.protect_healthy_pods,
+        stand_ins: flags.stand_ins,
         enforce_overdue: flags.enforce_overdue,
         disk_reclaim_wait: flags.disk_reclaim_wait,
         last_call_lead: flags.last_call_lead,

@@ -41,6 +41,8 @@ pub struct TrackedPods(BTreeMap<String, TrackedPod>);
 impl TrackedPods {
     pub fn apply(&mut self, object: Arc<Pod>) {
         let tracked = self.0.entry(object.uid.clone()).or_default();
+        // A deadline ends with the deletion that it was recorded in.
+        tracked.recorded_deadline.take_if(|_| object.deletion.is_none());
         tracked.object = object;
     }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::disks::{Directories, DiskPlan, DiskUpdate, Spaces, files_of};
-use super::enforce::{Enforcer, Mode};
+use super::enforce::{Enforcer, Mode, Target};
 use super::host::Host;
 use super::measure::measure;
 use super::outcomes::Outcomes;
@@ -14,7 +14,9 @@ use super::tracked::TrackedPods;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
-use crate::capping::policy::{Blame, Cause, Decision, DiskPace, MeasuredPod, Policy, Step, Stop};
+use crate::capping::policy::{
+    Blame, Decision, DiskPace, MeasuredPod, Policy, SpareReason, Step, Stop,
+};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
@@ -104,10 +106,10 @@ impl Killer {
         if !self.flags.include_stopping_pods && pod.stopping.is_some() {
             Arc::make_mut(&mut pod).stopping = None;
         }
-        if pod.is_terminating() {
+        let before = self.pods.object(&pod.uid);
+        if pod.is_terminating() || before.as_ref().is_some_and(|it| it.is_terminating()) {
             self.note_news(now);
         }
-        let before = self.pods.object(&pod.uid);
         let asks_anew = before.as_ref().is_none_or(|it| it.last_call != pod.last_call);
         if asks_anew && matches!(pod.last_call, Some(Err(_))) && !pod.finished {
             self.heard.push(Notice::InvalidLastCall(pod.clone()));
@@ -170,11 +172,12 @@ impl Killer {
         mode: &mut Mode<impl Enforcer>,
     ) -> Vec<Notice> {
         let mut notices = Vec::new();
-        for action in decision.actions {
+        for (action, candidate) in decision.actions {
             let Some(pod) = self.pods.object(&action.uid) else { continue };
             if let Step::Signal { stop, first } = action.step {
-                let Mode::Live(enforcer) = mode else { continue };
-                let sent = enforcer.signal(&pod, host.cgroup(&pod.uid), stop);
+                let target = candidate.and_then(|it| Target::of(it, &self.pods, host));
+                let (Mode::Live(enforcer), Some(target)) = (&mut *mode, target) else { continue };
+                let sent = enforcer.signal(&target, stop);
                 self.problems.note("signalling", sent.as_ref());
                 self.policy.note_signal(&pod.uid, sent.is_err(), host.now());
                 if first && let Err(cause) = sent {
@@ -186,13 +189,15 @@ impl Killer {
             notices.push(Notice::Step { pod, action, blamed, at: host.now() });
         }
         if let Mode::Live(enforcer) = mode {
-            for pod in decision.last_calls.iter().filter_map(|uid| self.pods.object(uid)) {
-                let sent = enforcer.signal(&pod, host.cgroup(&pod.uid), Stop::LastCall);
-                notices.push(Notice::LastCall(pod, sent));
+            for (candidate, _foreseen) in decision.last_calls {
+                let Some(target) = Target::of(candidate, &self.pods, host) else { continue };
+                let sent = enforcer.signal(&target, Stop::LastCall);
+                notices.push(Notice::LastCall(target.pod().clone(), sent));
             }
-            for pod in decision.squeezes.iter().filter_map(|uid| self.pods.object(uid)) {
-                enforcer.squeeze(&pod, host.cgroup(&pod.uid));
-                notices.push(Notice::Squeezing(pod));
+            for candidate in decision.squeezes {
+                let Some(target) = Target::of(candidate, &self.pods, host) else { continue };
+                enforcer.squeeze(&target);
+                notices.push(Notice::Squeezing(target.pod().clone()));
             }
         }
         if let Some(impasse) = decision.impasse {
@@ -202,7 +207,9 @@ impl Killer {
             notices.push(Notice::CannotHelp { impasse, pods });
         }
         for spared in &decision.spared {
-            if let Cause::FirstToEvict(uid) = &spared.blame.cause {
+            if let (SpareReason::CauseGoesFirst, Some(uid)) =
+                (spared.reason, spared.blame.cause.pod())
+            {
                 self.outcomes.note_cause(uid);
             }
         }

@@ -3,18 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::credit::{Ledger, SQUEEZE_TAKES};
 use super::growth::History;
-use super::page_cache::is_worth_squeezing;
-use super::release::Release;
 use super::shortage::Shortages;
 use super::victim::Victim;
 use super::{
-    Action, Blame, CapReason, Impasse, Judgement, Liveness, MeasuredPod, Readings, Rules, Shortage,
-    Signal, SpareReason, Step, Verdict,
+    Action, Candidate, CapReason, Impasse, MeasuredPod, Readings, Rules, Shortage, Signal,
+    SpareReason, Spared, Step, Verdict,
 };
-
-/// A squeeze is asked for again this often while the cache keeps coming back.
-const SQUEEZE_SPACING: Duration = Duration::from_secs(1);
 
 /// Decides which terminating pods end, and when.
 ///
@@ -25,11 +21,11 @@ const SQUEEZE_SPACING: Duration = Duration::from_secs(1);
 /// two calls. Time is an argument, and must not go backwards.
 ///
 /// In return:
-/// - Only a [candidate](MeasuredPod::is_candidate) is capped, signalled or squeezed, and in a dry
-///   run none is signalled or squeezed.
+/// - Only a [`Candidate`] is capped, called, signalled or squeezed, and in a dry run it is only capped.
 /// - No deadline is set unless a threshold is met or within its margin, a storage limit is passed,
 ///   a shortened period is over, or an earlier run set it. An unknown reading or usage sets none.
-/// - A deadline only moves earlier, and no signal but a last call comes before it.
+/// - A deadline only moves earlier, and ends with the proof that the pod is terminating. No
+///   signal but a last call comes before it.
 /// - Under a soft threshold no pod gets less than the cap.
 /// - What is known of a pod is forgotten at the first decision that it is missing from.
 #[derive(Clone, Debug)]
@@ -38,43 +34,35 @@ pub struct Policy {
     pub(super) readings: Readings,
     pub(super) shortages: Shortages,
     pub(super) history: History,
-    /// These three are by UID.
-    pub(super) releases: BTreeMap<String, Release>,
+    pub(super) ledger: Ledger,
+    /// These two are by UID.
     pub(super) victims: BTreeMap<String, Victim>,
-    said: BTreeMap<String, Vec<(Signal, SpareReason)>>,
+    reported: BTreeMap<String, Vec<(Signal, SpareReason)>>,
     /// The UIDs of the pods that have had their last call.
     pub(super) called: BTreeSet<String>,
     pub(super) has_terminating: bool,
     pub(super) has_candidate: bool,
     decided_at: Option<Instant>,
     /// The severity at that decision. A higher one calls for another at once.
-    answered: usize,
+    severity_at_decision: usize,
     /// The earliest time at which a verdict or a shortened period comes due.
     next_due: Option<Instant>,
-    squeezed_at: Option<Instant>,
     /// An impasse has been reported, and a threshold has been short ever since.
     cannot_help: bool,
 }
 
 #[derive(Debug, Default)]
-pub struct Decision {
-    pub actions: Vec<Action>,
-    /// The UIDs of candidates whose page cache the kernel is to take back.
-    pub squeezes: Vec<String>,
-    /// The UIDs of candidates that are to get their last call.
-    pub last_calls: Vec<String>,
+pub struct Decision<'a> {
+    /// In order. A signal comes with the candidate that it is for.
+    pub actions: Vec<(Action, Option<Candidate<'a>>)>,
+    /// The kernel is to take back their page cache.
+    pub squeezes: Vec<Candidate<'a>>,
+    /// With the reason for the end that is foreseen.
+    pub last_calls: Vec<(Candidate<'a>, CapReason)>,
     /// Each is given once for as long as the pressure lasts.
     pub spared: Vec<Spared>,
     /// So is this.
     pub impasse: Option<Impasse>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Spared {
-    pub uid: String,
-    pub shortage: Shortage,
-    pub blame: Blame,
-    pub reason: SpareReason,
 }
 
 impl Policy {
@@ -84,16 +72,15 @@ impl Policy {
             readings: Readings::default(),
             shortages: Shortages::default(),
             history: History::default(),
-            releases: BTreeMap::new(),
+            ledger: Ledger::default(),
             victims: BTreeMap::new(),
-            said: BTreeMap::new(),
+            reported: BTreeMap::new(),
             called: BTreeSet::new(),
             has_terminating: false,
             has_candidate: false,
             decided_at: None,
-            answered: 0,
+            severity_at_decision: 0,
             next_due: None,
-            squeezed_at: None,
             cannot_help: false,
         }
     }
@@ -107,8 +94,8 @@ impl Policy {
         self.shortages.observe(&self.rules, &readings, now);
         self.readings = readings;
         self.cannot_help &= !self.shortages.current().is_empty();
-        self.answered = self.answered.min(self.severity());
-        self.releases.values_mut().for_each(|release| release.forget_recovered(&self.shortages));
+        self.severity_at_decision = self.severity_at_decision.min(self.severity());
+        self.ledger.spend(|resource| self.shortages.concern(resource));
     }
 
     pub fn wants_pods(&self, now: Instant) -> bool {
@@ -122,7 +109,7 @@ impl Policy {
 
     fn next_decision(&self, now: Instant) -> Option<Instant> {
         let interval = self.decision_interval(now)?;
-        let is_news = self.has_candidate && self.severity() > self.answered;
+        let is_news = self.has_candidate && self.severity() > self.severity_at_decision;
         match self.decided_at {
             Some(last) if !is_news => {
                 let deadlines = self.victims.values().map(|victim| victim.deadline);
@@ -133,23 +120,24 @@ impl Policy {
         }
     }
 
-    /// One for each threshold that is short, and one more if that shortage is real.
+    /// One for each threshold that is short, one more if it is met, and one more if that is real.
     fn severity(&self) -> usize {
-        self.shortages.current().iter().map(|it| 1 + usize::from(it.is_real())).sum()
+        let each = self.shortages.current().iter();
+        each.map(|it| 1 + usize::from(it.met_since().is_some()) + usize::from(it.is_real())).sum()
     }
 
     /// `pods` is every pod of the node, measured just before the last reading.
-    pub fn decide(&mut self, pods: &[MeasuredPod], now: Instant) -> Decision {
+    pub fn decide<'a>(&mut self, pods: &'a [MeasuredPod], now: Instant) -> Decision<'a> {
         self.take_stock(pods, now);
-        let mut decision = Decision::default();
+        let mut decision = Decision { squeezes: self.squeezes(pods, now), ..Decision::default() };
         let mut later = Vec::new();
-        for pod in pods.iter().filter(|pod| pod.is_candidate()) {
-            if let Some(deadline) = pod.termination.and_then(|it| it.recorded_deadline) {
-                decision.actions.extend(self.cap(pod, deadline, CapReason::Recorded));
+        for pod in pods.iter().filter_map(Candidate::of) {
+            if let Some(deadline) = pod.termination().recorded_deadline {
+                self.cap(pod, deadline, CapReason::Recorded, now, &mut decision);
             }
-            match self.without_pressure(pod, now) {
+            match self.without_pressure(&pod, now) {
                 Some((due, _)) if now < due => later.push(due),
-                Some((_, reason)) => decision.actions.extend(self.cap(pod, now, reason)),
+                Some((_, reason)) => self.cap(pod, now, reason, now, &mut decision),
                 None => {}
             }
         }
@@ -161,25 +149,34 @@ impl Policy {
                 match verdict {
                     Verdict::End { due, .. } if now < due => later.push(due),
                     Verdict::End { rule, deadline, .. } => {
-                        let reason = judgement.cap_reason(pod, rule);
-                        decision.actions.extend(self.cap(pod, deadline, reason));
+                        self.cap(
+                            pod,
+                            deadline,
+                            judgement.cap_reason(&pod, rule),
+                            now,
+                            &mut decision,
+                        );
                     }
-                    Verdict::Spare(reason) => {
-                        decision.spared.extend(self.spare(pod, &judgement, reason))
+                    Verdict::Spare(reason) if self.is_news(pod, shortage, reason) => {
+                        decision.spared.push(judgement.spared(&pod, reason));
                     }
+                    Verdict::Spare(_) => {}
                 }
             }
         }
-        if !self.rules.dry_run {
-            for pod in pods.iter().filter(|pod| !pod.is_dry_run) {
-                let Some(victim) = self.victims.get_mut(&pod.uid) else { continue };
-                let step = victim.advance(pod, &self.shortages, now);
-                decision.actions.extend(step.map(|step| victim.action(pod, step)));
+        for pod in pods.iter().filter(|pod| !self.rules.is_dry_run_for(pod)) {
+            if let Some(victim) = self.victims.get_mut(&pod.uid)
+                && let Some(step) = victim.advance(pod, &self.shortages, now)
+            {
+                decision.actions.push((victim.action(pod, step), Candidate::of(pod)));
             }
-            decision.squeezes = self.squeezes(pods, now);
         }
         // Judging again must not hold up a first signal.
-        if !decision.actions.iter().any(|it| matches!(it.step, Step::Signal { first: true, .. })) {
+        if !decision
+            .actions
+            .iter()
+            .any(|(it, _)| matches!(it.step, Step::Signal { first: true, .. }))
+        {
             let next_call;
             (decision.last_calls, next_call) = self.last_calls(pods, now);
             later.extend(next_call);
@@ -190,14 +187,14 @@ impl Policy {
         }
         self.next_due = later.into_iter().min();
         self.decided_at = Some(now);
-        self.answered = self.severity();
+        self.severity_at_decision = self.severity();
         decision
     }
 
     /// How a [`Step::Signal`] went. A victim that cannot be signalled is not counted on.
     pub fn note_signal(&mut self, uid: &str, has_failed: bool, now: Instant) {
-        if let Some(victim) = self.victims.get_mut(uid) {
-            victim.note_signal(has_failed, now);
+        if self.victims.get_mut(uid).is_some_and(|victim| victim.note_signal(has_failed, now)) {
+            self.ledger.cancel(uid);
         }
     }
 
@@ -219,73 +216,60 @@ impl Policy {
     }
 
     /// The only place that sets a deadline, and it only ever moves one earlier.
-    fn cap(&mut self, pod: &MeasuredPod, deadline: Instant, reason: CapReason) -> Option<Action> {
-        if self.victims.get(&pod.uid).is_some_and(|victim| victim.deadline <= deadline) {
-            return None;
-        }
-        let victim = Victim::new(deadline, reason);
-        let action = victim.action(pod, Step::Cap);
-        self.victims.insert(pod.uid.clone(), victim);
-        Some(action)
-    }
-
-    /// `None` if this has been said already, or is no verdict yet.
-    fn spare(
+    fn cap<'a>(
         &mut self,
-        pod: &MeasuredPod,
-        judgement: &Judgement,
-        reason: SpareReason,
-    ) -> Option<Spared> {
-        let Judgement { shortage, blame, .. } = judgement;
-        let said = self.said.entry(pod.uid.clone()).or_default();
-        let verdict = (shortage.threshold.signal, reason);
-        if reason == SpareReason::NotMetYet || said.contains(&verdict) {
-            return None;
+        pod: Candidate<'a>,
+        deadline: Instant,
+        reason: CapReason,
+        now: Instant,
+        decision: &mut Decision<'a>,
+    ) {
+        if self.victims.get(&pod.uid).is_some_and(|victim| victim.deadline <= deadline) {
+            return;
         }
-        said.push(verdict);
-        Some(Spared { uid: pod.uid.clone(), shortage: *shortage, blame: blame.clone(), reason })
+        let victim = Victim::new(deadline, reason, now);
+        decision.actions.push((victim.action(&pod, Step::Cap), Some(pod)));
+        self.victims.insert(pod.uid.clone(), victim);
+        if !self.rules.is_dry_run_for(&pod) {
+            self.ledger.enter_victim(pod, deadline.max(now));
+        }
     }
 
-    fn squeezes(&mut self, pods: &[MeasuredPod], now: Instant) -> Vec<String> {
-        let is_wanted =
-            |it: &Shortage| self.rules.acts_on(&it.threshold) && it.calls_for_a_squeeze();
-        if self.squeezed_at.is_some_and(|at| now < at + SQUEEZE_SPACING)
-            || !self.shortages.all().any(is_wanted)
-        {
-            return Vec::new();
-        }
-        self.squeezed_at = Some(now);
-        pods.iter()
-            .filter(|pod| is_worth_squeezing(pod) && !pod.is_dry_run)
-            .map(|pod| pod.uid.clone())
+    /// Whether this reason to spare the pod is still to be reported. It is then taken as reported.
+    fn is_news(&mut self, pod: Candidate, shortage: &Shortage, reason: SpareReason) -> bool {
+        let reported = self.reported.entry(pod.uid.clone()).or_default();
+        let verdict = (shortage.threshold.signal, reason);
+        let is_news = reason != SpareReason::NotMetYet && !reported.contains(&verdict);
+        reported.extend(is_news.then_some(verdict));
+        is_news
+    }
+
+    /// Candidates lose their page cache before anyone is ended, starting early enough to be done in time.
+    fn squeezes<'a>(&mut self, pods: &'a [MeasuredPod], now: Instant) -> Vec<Candidate<'a>> {
+        let is_wanted = self.shortages.all().any(|it| {
+            let is_coming = it.margin > 0 && it.is_reached_within(SQUEEZE_TAKES);
+            self.rules.acts_on(&it.threshold) && it.counts_cache() && (it.is_short() || is_coming)
+        });
+        (pods.iter().filter_map(Candidate::of))
+            .filter(|pod| is_wanted && !self.rules.is_dry_run_for(pod))
+            .filter(|pod| self.ledger.enter_squeeze(*pod, now))
             .collect()
     }
 
     /// Brings what is remembered of the pods up to date, and decides nothing.
     pub fn take_stock(&mut self, pods: &[MeasuredPod], now: Instant) {
-        let present: BTreeSet<_> = pods.iter().map(|pod| pod.uid.as_str()).collect();
+        let find = |uid: &String| pods.iter().find(|pod| pod.uid == *uid);
+        let is_terminating = |uid: &String| find(uid).is_some_and(|pod| pod.termination.is_some());
         let is_calm = self.shortages.near(now).next().is_none();
-        self.releases.retain(|uid, _| present.contains(uid.as_str()));
-        self.victims.retain(|uid, _| present.contains(uid.as_str()));
-        // A victim that lives on must not stand in for a real one under the next pressure.
-        for pod in pods.iter().filter(|pod| is_calm && pod.is_dry_run && !self.rules.dry_run) {
-            if self.victims.get(&pod.uid).is_some_and(|it| it.reason.shortage().is_some()) {
-                self.victims.remove(&pod.uid);
-            }
-        }
-        self.called.retain(|uid| present.contains(uid.as_str()));
-        self.said.retain(|uid, _| !is_calm && present.contains(uid.as_str()));
+        let has_ended =
+            |uid: &String, it: &mut Victim| !find(uid).is_some_and(|pod| it.still_stands(pod));
+        self.victims.extract_if(.., has_ended).for_each(|(uid, _)| self.ledger.cancel(&uid));
+        self.called.retain(is_terminating);
+        self.reported.retain(|uid, _| !is_calm && is_terminating(uid));
         self.history.note(pods, &self.readings, now);
-        for pod in pods {
-            if pod.liveness() == Liveness::Running && !self.releases.contains_key(&pod.uid) {
-                self.releases.insert(pod.uid.clone(), Release::default());
-            }
-            if let Some(release) = self.releases.get_mut(&pod.uid) {
-                release.note(pod, &self.shortages, now);
-            }
-        }
+        self.ledger.note(pods, now);
         self.has_terminating = pods.iter().any(|pod| pod.termination.is_some());
-        self.has_candidate = pods.iter().any(MeasuredPod::is_candidate);
+        self.has_candidate = pods.iter().any(|pod| Candidate::of(pod).is_some());
     }
 }
 
@@ -321,8 +305,8 @@ impl Policy {
         self.victims.get(uid).map(|victim| (victim.deadline, &victim.reason))
     }
 
-    /// The threshold that will be met soonest at the present fall. Where that is over an hour away
-    /// for each, the one with the least room for its capacity.
+    /// The threshold that will be met soonest at the present fall. Where none is in sight,
+    /// the one with the least room for its capacity.
     pub fn nearest(&self) -> Option<&Shortage> {
         let distance = |it: &&Shortage| {
             let share = it.headroom() as f64 / it.reading.capacity.max(1) as f64;
@@ -333,7 +317,8 @@ impl Policy {
 
     #[cfg(test)]
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
-        let by_uid = self.releases.keys().chain(self.victims.keys()).chain(self.said.keys());
+        let by_uid =
+            self.ledger.remembered().chain(self.victims.keys()).chain(self.reported.keys());
         by_uid.chain(&self.called).chain(self.history.remembered())
     }
 }

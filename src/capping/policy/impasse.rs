@@ -2,10 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::blame::noise;
 use super::low_timer::KUBELET_PERIOD;
 use super::rank::statistic;
-use super::{Blame, Exemption, MeasuredPod, Policy, Shortage, SpareReason, Verdict, rank};
+use super::{
+    Blame, Exemption, Liveness, MeasuredPod, Policy, Shortage, SpareReason, Verdict, noise, rank,
+};
 
 /// A threshold that has counted for this long is no passing dip.
 const STANDING: Duration = Duration::from_secs(3);
@@ -25,6 +26,8 @@ pub enum Obstacle {
     Spared(SpareReason),
     /// It is past its deadline, and is no longer counted on.
     KilledInVain,
+    /// It has no processes left, and the kubelet has not removed its volumes.
+    Exited,
     /// The kubelet should have evicted it by now, and so is probably waiting out its grace period.
     ProbablyBeingEvicted,
 }
@@ -32,8 +35,7 @@ pub enum Obstacle {
 impl Policy {
     /// `pods` is every pod of the node.
     pub fn impasse(&self, pods: &[MeasuredPod], now: Instant) -> Option<Impasse> {
-        let mut standing =
-            self.shortages().iter().filter(|it| it.is_real() && has_counted(it, STANDING, now));
+        let mut standing = self.shortages().iter().filter(|it| has_counted(it, STANDING, now));
         standing.find_map(|shortage| self.impasse_of(shortage, pods, now))
     }
 
@@ -51,22 +53,25 @@ impl Policy {
 
         let mut obstacles = Vec::new();
         for pod in holders {
-            let deadline = self.counted_deadline(pod, shortage, now);
             let obstacle = match (pod.exemption(), judgement.of(pod)) {
-                (Some(exemption), _) => Obstacle::Exempt(exemption),
-                (_, Some(Verdict::Spare(reason))) if is_final(reason) => Obstacle::Spared(reason),
+                (None, Some(Verdict::Spare(reason))) if is_final(reason) => {
+                    Obstacle::Spared(reason)
+                }
                 (_, Some(Verdict::Spare(SpareReason::NotNeeded))) => continue,
                 // Help is on its way, or may be.
                 (_, Some(_)) => return None,
-                _ if self.about_to_return(pod, shortage, now) > pod.holds(resource)? / 2 => {
-                    return None;
-                }
-                _ if deadline.is_some() => Obstacle::KilledInVain,
-                _ => continue,
+                _ if self.ledger.counts_on(pod, shortage, now) => return None,
+                // Page cache starves nobody.
+                _ if !shortage.is_real() && judgement.blame.growth.is_cache => continue,
+                (Some(exemption), _) => Obstacle::Exempt(exemption),
+                _ if pod.liveness() == Liveness::Exited => Obstacle::Exited,
+                _ if self.rules.is_dry_run_for(pod) => continue,
+                _ => Obstacle::KilledInVain,
             };
             obstacles.push((pod.uid.clone(), obstacle));
         }
         if !shortage.threshold.is_hard()
+            && shortage.is_real()
             && has_counted(shortage, 2 * KUBELET_PERIOD, now)
             && let Some(first) =
                 rank(pods, resource, now).into_iter().find(|it| statistic(it, resource).is_some())
@@ -88,6 +93,6 @@ fn has_counted(shortage: &Shortage, time: Duration, now: Instant) -> bool {
 }
 
 fn is_final(reason: SpareReason) -> bool {
-    use SpareReason::{CannotHelp, CauseGoesFirst, ProtectOff, Unexplained};
-    matches!(reason, CannotHelp | CauseGoesFirst | ProtectOff | Unexplained)
+    use SpareReason::{Awaiting, NotMetYet, NotNeeded, Reclaimable, UsageUnknown};
+    !matches!(reason, Awaiting | NotMetYet | NotNeeded | Reclaimable | UsageUnknown)
 }

@@ -1,79 +1,72 @@
-//! The last call: a signal that a pod has asked for, once its end is foreseen.
-//!
-//! It sets no deadline and moves none. A pod that is called may stop its work, so the forecast goes
-//! by growth over seconds, and not by the fall of the last moment.
+//! The last call: a signal that a pod has asked for, once its end is foreseen. It sets no deadline
+//! and moves none.
 
 use std::time::{Duration, Instant};
 
-use super::{MeasuredPod, Policy, Shortage, Verdict};
+use super::{Candidate, CapReason, MeasuredPod, Policy, Shortage, Verdict};
 
-/// Growth is spread over at least this long, so that one burst is no trend.
-const LEAST_TREND: Duration = Duration::from_secs(2);
+/// A pod, when it would end, and why.
+type End<'a> = (Candidate<'a>, Instant, CapReason);
 
 impl Policy {
-    /// The UIDs of the pods to call now, and when the next call is due if nothing changes.
-    pub(super) fn last_calls(
+    /// The pods to call now, and when the next call is due if nothing changes.
+    pub(super) fn last_calls<'a>(
         &mut self,
-        pods: &[MeasuredPod],
+        pods: &'a [MeasuredPod],
         now: Instant,
-    ) -> (Vec<String>, Option<Instant>) {
+    ) -> (Vec<(Candidate<'a>, CapReason)>, Option<Instant>) {
         let lead = self.rules.last_call_lead;
-        let is_waiting = |pod: &&MeasuredPod| {
+        let is_waiting = |pod: &Candidate| {
             pod.wants_a_last_call
-                && pod.is_candidate()
                 && !self.rules.is_dry_run_for(pod)
                 && !self.called.contains(&pod.uid)
         };
-        let waiting: Vec<_> = pods.iter().filter(is_waiting).collect();
+        let waiting: Vec<_> = pods.iter().filter_map(Candidate::of).filter(is_waiting).collect();
         if waiting.is_empty() || lead.is_zero() {
             return (Vec::new(), None);
         }
-        let by_pressure = self.foreseen_ends(pods, now);
+        let by_pressure: Vec<_> =
+            self.thresholds().filter_map(|it| self.foreseen_end(it, pods, now)).collect();
         let ends = waiting.into_iter().filter_map(|pod| {
-            let foreseen = by_pressure.iter().filter(|(uid, _)| *uid == pod.uid).map(|(_, at)| *at);
-            let deadline = self.victims.get(&pod.uid).map(|victim| victim.deadline);
-            let end = foreseen
-                .chain(deadline)
-                .chain(self.without_pressure(pod, now).map(|it| it.0))
-                .min()?;
+            let foreseen = by_pressure.iter().filter(|(it, ..)| it.uid == pod.uid);
+            let (end, reason) = (foreseen.map(|(_, end, reason)| (*end, reason.clone())))
+                .chain(self.victim(&pod.uid).map(|(deadline, reason)| (deadline, reason.clone())))
+                .chain(self.without_pressure(&pod, now))
+                .min_by_key(|(end, _)| *end)?;
             // Once the kill is due, there is nothing left to warn of.
-            (end > now).then(|| (pod.uid.clone(), end))
+            (end > now).then_some((pod, end, reason))
         });
-        let (due, later): (Vec<_>, Vec<_>) = ends.partition(|(_, end)| *end - now <= lead);
-        let due: Vec<_> = due.into_iter().map(|(uid, _)| uid).collect();
-        self.called.extend(due.iter().cloned());
-        (due, later.into_iter().map(|(_, end)| end - lead).min())
+        let (due, later): (Vec<End>, Vec<End>) = ends.partition(|(_, end, _)| *end - now <= lead);
+        self.called.extend(due.iter().map(|(pod, ..)| pod.uid.clone()));
+        let next = later.into_iter().map(|(_, end, _)| end - lead).min();
+        (due.into_iter().map(|(pod, _, reason)| (pod, reason)).collect(), next)
     }
 
-    /// When each pod would be ended under each threshold that is short, or soon will be.
-    fn foreseen_ends<'a>(&self, pods: &'a [MeasuredPod], now: Instant) -> Vec<(&'a str, Instant)> {
-        let is_coming = |it: &&Shortage| {
-            self.rules.acts_on(&it.threshold)
-                && (it.is_short() || it.is_reached_within(self.rules.last_call_lead))
+    /// The pod that this threshold will end, if it is met or the present rate soon reaches it.
+    fn foreseen_end<'a>(
+        &self,
+        shortage: &Shortage,
+        pods: &'a [MeasuredPod],
+        now: Instant,
+    ) -> Option<End<'a>> {
+        let candidates = pods.iter().filter_map(Candidate::of).filter(|_| shortage.counts_cache());
+        let squeezable =
+            candidates.map(|pod| self.ledger.squeezable(pod)).fold(0, u64::saturating_add);
+        let room = shortage.headroom().saturating_add(squeezable).saturating_sub(shortage.margin);
+        let (judged, wait) = match shortage.met_since() {
+            Some(_) => (*shortage, Duration::ZERO),
+            None => (shortage.as_if_just_met(now), shortage.time_to_fall(room)?),
         };
-        let mut ends = Vec::new();
-        for shortage in self.thresholds().filter(is_coming) {
-            let (judgement, wait) = if shortage.is_short() {
-                (self.judge(shortage, pods, now), Duration::ZERO)
-            } else {
-                let judgement = self.judge(&shortage.as_if_just_met(now), pods, now);
-                let Some(growth) = judgement.blame.growth() else { continue };
-                let rate = growth.amount as f64 / growth.over.max(LEAST_TREND).as_secs_f64();
-                let room = shortage.headroom().saturating_sub(shortage.margin) as f64;
-                let Ok(wait) =
-                    Duration::try_from_secs_f64(room / rate.min(shortage.fall_per_second))
-                else {
-                    continue;
-                };
-                (judgement, wait)
-            };
-            ends.extend(judgement.verdicts.into_iter().filter_map(
-                |(pod, verdict)| match verdict {
-                    Verdict::End { deadline, .. } => Some((&*pod.uid, deadline.checked_add(wait)?)),
-                    Verdict::Spare(_) => None,
-                },
-            ));
+        if !self.rules.acts_on(&shortage.threshold) || wait > 2 * self.rules.last_call_lead {
+            return None;
         }
-        ends
+        let mut judgement = self.judge(&judged, pods, now);
+        judgement.shortage = *shortage;
+        judgement.verdicts.iter().find_map(|&(pod, verdict)| match verdict {
+            Verdict::End { rule, deadline, .. } => {
+                Some((pod, deadline + wait, judgement.cap_reason(&pod, rule)))
+            }
+            Verdict::Spare(_) => None,
+        })
     }
 }

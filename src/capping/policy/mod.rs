@@ -1,37 +1,31 @@
 //! Every rule that can end a pod. Pure: no I/O, no clock and no Kubernetes types.
 //!
 //! The policy is given readings of the node and measurements of its pods, as plain numbers, and
-//! answers with steps for the killer to take. Only a *candidate* can be ended (`pod.rs`). Two rules
-//! need no pressure: Limit (`limit.rs`) and Overdue (`engine.rs`). The other two, Unblock and
-//! Protect, come out of four questions, which `judge.rs` asks in this order:
+//! answers with steps for the killer to take. Only a [`Candidate`] can be touched.
 //!
-//! 1. Is it short, or about to be? `shortage.rs`, with `fall.rs` and `low_timer.rs`.
-//! 2. Is the shortage real? `page_cache.rs`.
-//! 3. Who caused it? `blame.rs`, with `growth.rs`.
-//! 4. Does the kill pay? `choose.rs`, with `need.rs`, `release.rs` and `rank.rs`.
+//! Start at `choose` in `choose.rs`, which is the whole decision under pressure. It is given a
+//! threshold's state (`shortage.rs`, with `rate.rs` and `low_timer.rs`), who has grown (`growth.rs`),
+//! the kubelet's ranking (`rank.rs`) and what is already on its way back (`credit.rs`). The rules
+//! Limit (`limit.rs`) and Overdue need no pressure.
 //!
-//! `due.rs` gives a chosen pod its deadline. It is then a *victim*, and `victim.rs` takes it to its
-//! end. `engine.rs` holds the state between decisions, and `pace.rs` says when to look again.
-//! `last_call.rs` warns a pod that has asked for it, and `impasse.rs` notices when the agent cannot help.
+//! `engine.rs` holds the state between decisions and sets the deadlines. A pod with a deadline is a
+//! *victim*, and `victim.rs` takes it to its end. `last_call.rs` warns a pod that has asked for it,
+//! and `pace.rs` says when to look again. `impasse.rs` and `race.rs` only explain.
 
-mod blame;
+mod candidate;
 mod choose;
-mod due;
+mod credit;
 mod engine;
-mod fall;
 mod growth;
 mod impasse;
-mod judge;
 mod last_call;
 mod limit;
 mod low_timer;
-mod need;
 mod pace;
-mod page_cache;
 mod pod;
 mod race;
 mod rank;
-mod release;
+mod rate;
 mod rules;
 mod shortage;
 #[cfg(test)]
@@ -39,20 +33,26 @@ mod tests;
 mod verdict;
 mod victim;
 
-pub use blame::{Basis, Blame, Cause};
-pub use engine::{Decision, Policy, Spared};
+pub use candidate::{Candidate, Exemption};
+pub use engine::{Decision, Policy};
 pub use impasse::{Impasse, Obstacle};
-pub use judge::Judgement;
 pub use limit::{ContainerKind, ContainerStorage, Overrun, Storage, StorageLimits, VolumeStorage};
 pub use pace::DiskPace;
-pub use pod::{Exemption, Liveness, MeasuredPod, Termination, Usage};
+pub use pod::{Liveness, MeasuredPod, Termination, Usage};
 pub use race::{lost_races, protect_can_win};
 pub use rank::rank;
 pub use rules::{Rule, Rules};
 pub use shortage::Shortage;
-pub use verdict::{CapReason, SpareReason, Verdict};
+pub use verdict::{Blame, CapReason, Cause, Growth, Judgement, SpareReason, Spared, Verdict};
 pub use victim::{Action, Step, Stop};
 
 use crate::eviction::{Filesystem, Reading, Readings, Resource, Signal, Threshold};
 
 const MIB: u64 = 1 << 20;
+/// What an idle pod or daemon drifts by, in bytes, and in inodes or pids.
+const NOISE_BYTES: u64 = 8 * MIB;
+const NOISE_COUNT: u64 = 16;
+
+fn noise(resource: Resource) -> u64 {
+    if resource.is_sized() { NOISE_BYTES } else { NOISE_COUNT }
+}

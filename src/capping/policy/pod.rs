@@ -1,12 +1,9 @@
-//! A pod as far as a decision depends on it, and whether it may be ended at all.
+//! A pod as far as a decision depends on it.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
 
 use super::{Resource, Storage};
-
-/// The kubelet never evicts a pod at or above this priority.
-const SYSTEM_CRITICAL_PRIORITY: i32 = 2_000_000_000;
 
 /// What a pod uses. A missing resource is unknown, which is not zero.
 pub type Usage = BTreeMap<Resource, u64>;
@@ -19,6 +16,10 @@ pub struct MeasuredPod {
     pub priority: i32,
     pub memory_request: u64,
     pub storage_request: u64,
+    /// Of its whole cgroup.
+    pub memory_limit: Option<u64>,
+    /// A kill may lose its data for good.
+    pub is_stateful: bool,
     /// It is the mirror of a pod that the kubelet runs from a file.
     pub is_static: bool,
     pub is_the_agent: bool,
@@ -32,12 +33,13 @@ pub struct MeasuredPod {
     pub termination: Option<Termination>,
     /// Its phase is Succeeded or Failed.
     pub is_finished: bool,
+    /// It was deleted or evicted, so its files go once its processes have.
+    pub will_be_torn_down: bool,
     /// By its cgroup, since its status is frozen while it terminates. `None` is unknown.
     pub has_processes: Option<bool>,
     pub usage: Usage,
-    /// The part of `usage` that is in deleted files, which the kubelet does not see. `None` if the
-    /// agent cannot see them either, so that the pod may hold any amount more.
-    pub deleted_files: Option<Usage>,
+    /// The part of `usage` that the kubelet does not see, such as deleted files.
+    pub unseen: Usage,
     /// The part of its memory that the kernel can take back while it runs.
     pub page_cache: u64,
     /// The part of its memory that stays until its volumes are removed.
@@ -65,16 +67,6 @@ pub struct Termination {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Exemption {
-    /// A static or system-critical pod, or the agent itself. The kubelet does not rank it either.
-    System,
-    /// The operator's choice. The kubelet still ranks the pod, so the agent does too.
-    Excluded,
-    /// The agent cannot see into it, or cannot end it safely.
-    OutOfReach,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Liveness {
     Starting,
     Running,
@@ -82,28 +74,6 @@ pub enum Liveness {
 }
 
 impl MeasuredPod {
-    /// The one test that stands between a pod and a signal or a squeeze.
-    pub fn is_candidate(&self) -> bool {
-        self.is_drain() && self.liveness() == Liveness::Running
-    }
-
-    /// Whether it is a candidate, or was one until its processes exited.
-    pub fn is_drain(&self) -> bool {
-        self.termination.is_some() && self.exemption().is_none()
-    }
-
-    pub fn exemption(&self) -> Option<Exemption> {
-        if self.is_static || self.is_the_agent || self.priority >= SYSTEM_CRITICAL_PRIORITY {
-            Some(Exemption::System)
-        } else if self.is_excluded {
-            Some(Exemption::Excluded)
-        } else if self.is_out_of_reach {
-            Some(Exemption::OutOfReach)
-        } else {
-            None
-        }
-    }
-
     pub fn liveness(&self) -> Liveness {
         match self.has_processes {
             Some(false) if self.termination.is_some() || self.is_finished => Liveness::Exited,

@@ -24,20 +24,22 @@ pub fn rank<'a>(
 /// What the kubelet's statistics show for the pod, if they have it.
 pub fn statistic(pod: &MeasuredPod, resource: Resource) -> Option<u64> {
     match pod.uses(resource)? {
-        _ if pod.liveness() == Liveness::Starting => None,
+        // A pod between two containers still has its volumes.
+        _ if pod.liveness() == Liveness::Starting && !resource.is_disk() => None,
         _ if resource == Resource::Pids => Some(pod.processes),
-        usage => {
-            let unseen = pod.deleted_files.as_ref().and_then(|files| files.get(&resource));
-            Some(usage.saturating_sub(unseen.copied().unwrap_or_default()))
-        }
+        usage => Some(usage.saturating_sub(pod.unseen.get(&resource).copied().unwrap_or_default())),
     }
+}
+
+pub fn is_over_request(pod: &MeasuredPod, resource: Resource) -> bool {
+    statistic(pod, resource) > Some(pod.request(resource))
 }
 
 fn key(pod: &MeasuredPod, resource: Resource) -> impl Ord + use<> {
     let usage = statistic(pod, resource);
     let exceeds_request = match resource {
         Resource::Pids => None,
-        _ => usage.map(|usage| Reverse(usage > pod.request(resource))),
+        _ => usage.map(|_| Reverse(is_over_request(pod, resource))),
     };
     let subtracted = match resource {
         // Inodes cannot be requested, yet the kubelet subtracts the request in bytes.

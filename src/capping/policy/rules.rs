@@ -12,6 +12,7 @@ pub struct Rules {
     pub storage_limits: StorageLimits,
     pub act_ahead: bool,
     pub protect: bool,
+    pub stand_ins: bool,
     pub enforce_overdue: bool,
     pub disk_reclaim_wait: Duration,
     pub last_call_lead: Duration,

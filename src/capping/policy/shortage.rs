@@ -1,21 +1,34 @@
-//! Question 1: is it short, or about to be?
+//! Whether a threshold is met, and how far ahead of it the agent may act.
 
 use std::time::{Duration, Instant};
 
-use super::fall::{Fall, lead};
 use super::low_timer::{KUBELET_PERIOD, LowTimer};
+use super::rate::{LONGEST_WINDOW, Rate};
 use super::{MIB, Reading, Readings, Resource, Rules, Signal, Threshold};
 
+/// What ending a pod needs: to notice, to measure the pods and to signal. For memory it is five times
+/// the longest that `bench reaction` has measured. Pids are sampled less often, and a disk's writer is
+/// known only after two walks of its files.
+const MEMORY_LEAD: Duration = Duration::from_millis(300);
+const PIDS_LEAD: Duration = Duration::from_secs(1);
+const DISK_LEAD: Duration = Duration::from_secs(2);
 /// From a kill until the kubelet has removed the pod's volumes: 4 to 6 s on the lab's node.
 pub const TEARDOWN: Duration = Duration::from_secs(6);
-/// Covers what daemons take between two samples, which matters beside a slow fall. A disk that is not
-/// falling has no use for it.
-const NOISE_MARGIN: u64 = 16 * MIB;
+/// Covers what daemons take between two samples, which matters beside a slow fall.
+const LEAST_MARGIN: u64 = 16 * MIB;
 /// The margin is at most a twentieth of capacity, so that a burst on a roomy node ends nobody.
 const CAPACITY_PER_MARGIN: u64 = 20;
 /// A threshold is near when the fall would reach it this soon, and stays near for as long again.
 /// Pods are then measured often enough to show who is growing.
 const NEAR: Duration = Duration::from_secs(30);
+
+pub fn lead(resource: Resource) -> Duration {
+    match resource {
+        Resource::Memory => MEMORY_LEAD,
+        Resource::Pids => PIDS_LEAD,
+        Resource::Bytes(_) | Resource::Inodes(_) => DISK_LEAD,
+    }
+}
 
 /// A threshold that is met, or a hard one that the signal is falling towards.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -42,15 +55,6 @@ pub(super) enum State {
     },
 }
 
-impl State {
-    fn met_since(self) -> Option<Instant> {
-        match self {
-            Self::NotMet => None,
-            Self::Met { since } | Self::Reclaiming { since } => Some(since),
-        }
-    }
-}
-
 impl Shortage {
     pub fn resource(&self) -> Resource {
         self.threshold.signal.resource()
@@ -64,11 +68,24 @@ impl Shortage {
         self.reading.available.saturating_sub(self.level())
     }
 
-    /// At the present fall. `None` if that is over an hour, which says little.
+    pub(super) fn below_level(&self) -> u64 {
+        self.level().saturating_sub(self.reading.available)
+    }
+
+    /// At the present rate.
+    pub(super) fn fall_in(&self, time: Duration) -> u64 {
+        (self.fall_per_second * time.as_secs_f64()) as u64
+    }
+
+    /// At the present rate. `None` if that is over ten times the longest window that the rate is
+    /// measured in, since an idle node's drift would do for that.
+    pub(super) fn time_to_fall(&self, distance: u64) -> Option<Duration> {
+        let seconds = if distance == 0 { 0.0 } else { distance as f64 / self.fall_per_second };
+        Duration::try_from_secs_f64(seconds).ok().filter(|time| *time <= 10 * LONGEST_WINDOW)
+    }
+
     pub fn time_to_go(&self) -> Option<Duration> {
-        let time = Duration::try_from_secs_f64(self.headroom() as f64 / self.fall_per_second).ok();
-        let time = if self.headroom() == 0 { Some(Duration::ZERO) } else { time };
-        time.filter(|time| *time <= Duration::from_secs(3600))
+        self.time_to_fall(self.headroom())
     }
 
     /// The same threshold, as it would be if it had just been met. Its cache is not counted on.
@@ -78,7 +95,10 @@ impl Shortage {
     }
 
     pub fn met_since(&self) -> Option<Instant> {
-        self.state.met_since()
+        match self.state {
+            State::NotMet => None,
+            State::Met { since } | State::Reclaiming { since } => Some(since),
+        }
     }
 
     /// Whether the signal is met, or within the margin.
@@ -100,13 +120,31 @@ impl Shortage {
         clear.saturating_sub(self.reading.available).max(self.kubelet_shortfall())
     }
 
-    /// Whether the threshold is met, or the fall will reach it within `time`.
-    pub(super) fn is_reached_within(&self, time: Duration) -> bool {
-        self.state != State::NotMet
-            || (self.headroom() as f64) < self.fall_per_second * time.as_secs_f64()
+    /// Whether it would still be short with all that the kernel can reclaim given back.
+    pub(super) fn is_real(&self) -> bool {
+        self.reading.reclaimable < self.shortfall()
     }
 
-    /// The same shortage once it is known that a kill stops this share of the fall at once. On
+    pub(super) fn counts_cache(&self) -> bool {
+        self.threshold.signal.counts_cache()
+    }
+
+    /// The free swap that pods may use. It counts for the agent's own threshold alone.
+    pub(super) fn swap(&self) -> u64 {
+        if self.counts_cache() { 0 } else { self.reading.reclaimable }
+    }
+
+    /// Whether a pod that ends at `deadline` answers this shortage. A hard threshold cannot wait.
+    pub(super) fn can_wait_for(&self, deadline: Instant, now: Instant) -> bool {
+        deadline <= now || !self.threshold.is_hard()
+    }
+
+    /// Whether the threshold is met, or the fall will reach it within `time`.
+    pub(super) fn is_reached_within(&self, time: Duration) -> bool {
+        self.state != State::NotMet || self.headroom() < self.fall_in(time)
+    }
+
+    /// The same shortage, with the margin for a kill that stops this share of the fall at once. On
     /// disk the rest goes on until the kubelet has torn the victim down.
     pub(super) fn with_share_stopped(self, share: f64, rules: &Rules) -> Self {
         if !rules.act_ahead || !self.threshold.is_hard() {
@@ -114,20 +152,15 @@ impl Shortage {
         }
         let resource = self.resource();
         let teardown =
-            if resource.is_disk() { TEARDOWN.as_secs_f64() * (1.0 - share) } else { 0.0 };
-        let falls_in = |seconds: f64| (self.fall_per_second * seconds) as u64;
-        let by_fall = falls_in(lead(resource).as_secs_f64() + teardown);
+            if resource.is_disk() { TEARDOWN.mul_f64(1.0 - share) } else { Duration::ZERO };
+        let by_rate = self.fall_in(lead(resource) + teardown);
         let margin = match self.threshold.signal {
             // No kubelet watches this one, so what must not be reached is the OOM killer, at 0.
-            Signal::MemAvailable => by_fall.saturating_sub(self.level()),
-            Signal::Memory | Signal::AllocatableMemory => by_fall.max(NOISE_MARGIN),
-            Signal::Bytes(_) => {
-                by_fall.max(NOISE_MARGIN.min(falls_in(KUBELET_PERIOD.as_secs_f64())))
-            }
-            Signal::Inodes(_) | Signal::Pids => by_fall,
+            Signal::MemAvailable => by_rate.saturating_sub(self.level()),
+            Signal::Memory | Signal::AllocatableMemory => by_rate.max(LEAST_MARGIN),
+            Signal::Bytes(_) | Signal::Inodes(_) | Signal::Pids => by_rate,
         };
-        let margin = margin.min(self.reading.capacity / CAPACITY_PER_MARGIN);
-        Self { margin, ..self }
+        Self { margin: margin.min(self.reading.capacity / CAPACITY_PER_MARGIN), ..self }
     }
 }
 
@@ -167,9 +200,7 @@ impl Watched {
 /// Every threshold's state.
 #[derive(Clone, Debug, Default)]
 pub struct Shortages {
-    /// Of each signal, and of that signal with all that is reclaimable given back.
-    falls: [[Fall; 2]; Signal::ALL.len()],
-    falls_per_second: [f64; Signal::ALL.len()],
+    rates: [Rate; Signal::ALL.len()],
     watched: Vec<Watched>,
     /// Hard before soft, then memory before the rest: the order in which they are answered.
     current: Vec<Shortage>,
@@ -181,22 +212,18 @@ impl Shortages {
             self.watch(&rules.thresholds, now);
         }
         for signal in Signal::ALL {
-            // While the kernel makes room out of page cache, the signal itself stands still.
-            let (reading, [plain, real]) = (readings.get(signal), &mut self.falls[signal.index()]);
-            let mut fall = plain.note(signal.resource(), reading.map(|it| it.available), now);
-            if matches!(signal, Signal::Memory | Signal::AllocatableMemory) {
-                let left = reading.map(|it| it.available.saturating_add(it.reclaimable));
-                fall = fall.max(real.note(Resource::Memory, left, now));
-            }
-            self.falls_per_second[signal.index()] = fall;
+            self.rates[signal.index()].note(readings.get(signal).map(|it| it.available), now);
         }
         self.current.clear();
         for watched in &mut self.watched {
             let (threshold, reading) = (watched.threshold, readings.get(watched.threshold.signal));
             let state = watched.state(reading, now);
-            let fall_per_second = self.falls_per_second[threshold.signal.index()];
             // The widest margin, until the cause is known.
             watched.latest = reading.map(|reading| {
+                let headroom =
+                    reading.available.saturating_sub(threshold.level.of(reading.capacity));
+                let rate = &self.rates[threshold.signal.index()];
+                let fall_per_second = rate.per_second(threshold.signal.resource(), headroom);
                 Shortage { threshold, reading, fall_per_second, margin: 0, state }
                     .with_share_stopped(0.0, rules)
             });
@@ -233,8 +260,12 @@ impl Shortages {
         self.watched.iter().filter_map(|watched| watched.latest.as_ref())
     }
 
+    /// Towards the signal's nearest threshold. With none, it is over the longest window.
     pub fn fall_per_second(&self, signal: Signal) -> f64 {
-        self.falls_per_second[signal.index()]
+        let headrooms =
+            self.all().filter(|it| it.threshold.signal == signal).map(Shortage::headroom);
+        self.rates[signal.index()]
+            .per_second(signal.resource(), headrooms.min().unwrap_or(u64::MAX))
     }
 
     pub fn concern(&self, resource: Resource) -> bool {

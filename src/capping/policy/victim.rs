@@ -2,9 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::release::patience;
+use super::credit::patience;
 use super::shortage::Shortages;
-use super::{CapReason, Liveness, MeasuredPod, Resource, Shortage};
+use super::{Candidate, CapReason, Liveness, MeasuredPod, Resource, Shortage};
 
 /// What a container gets between a late SIGTERM and SIGKILL: the kubelet's own minimum.
 const SIGTERM_WAIT: Duration = Duration::from_secs(2);
@@ -67,25 +67,30 @@ enum Progress {
 pub struct Victim {
     pub deadline: Instant,
     pub reason: CapReason,
+    capped_at: Instant,
     progress: Progress,
     /// Since when every signal has failed, for one container at least.
     failing_since: Option<Instant>,
 }
 
 impl Victim {
-    pub fn new(deadline: Instant, reason: CapReason) -> Self {
-        Self { deadline, reason, progress: Progress::Waiting, failing_since: None }
+    pub fn new(deadline: Instant, reason: CapReason, now: Instant) -> Self {
+        Self { deadline, reason, capped_at: now, progress: Progress::Waiting, failing_since: None }
+    }
+
+    /// A deadline ends with the proof that the pod is terminating. A later proof inherits nothing.
+    pub fn still_stands(&self, pod: &MeasuredPod) -> bool {
+        pod.liveness() == Liveness::Exited
+            || pod.termination.is_some_and(|termination| termination.began_at <= self.capped_at)
     }
 
     pub fn action(&self, pod: &MeasuredPod, step: Step) -> Action {
         Action { uid: pod.uid.clone(), step, deadline: self.deadline, reason: self.reason.clone() }
     }
 
-    pub fn note_signal(&mut self, has_failed: bool, now: Instant) {
+    /// Returns whether signals have failed for so long that the pod is not to be counted on.
+    pub fn note_signal(&mut self, has_failed: bool, now: Instant) -> bool {
         self.failing_since = has_failed.then(|| self.failing_since.unwrap_or(now));
-    }
-
-    pub fn cannot_be_signalled(&self, now: Instant) -> bool {
         self.failing_since.is_some_and(|since| now >= since + FAILED_SIGNAL_WAIT)
     }
 
@@ -113,7 +118,7 @@ impl Victim {
             }
             Releasing { .. } | Done => return None,
 
-            _ if now < self.deadline || !pod.is_candidate() => return None,
+            _ if now < self.deadline || Candidate::of(pod).is_none() => return None,
             Waiting if can_wait => (Terminated { at: now }, signal(Stop::Terminate, true)),
             Waiting => (Killed { at: now }, signal(Stop::Kill, true)),
             Terminated { at } if can_wait && now < at + SIGTERM_WAIT => return None,

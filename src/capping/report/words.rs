@@ -3,8 +3,7 @@
 use std::fmt;
 
 use crate::capping::policy::{
-    Basis, Blame, CapReason, Cause, Exemption, Impasse, Obstacle, Rule, Shortage, SpareReason,
-    Spared,
+    Blame, CapReason, Cause, Exemption, Impasse, Obstacle, Rule, Shortage, SpareReason, Spared,
 };
 use crate::cluster::{Pod, Pods};
 use crate::eviction::Signal;
@@ -84,6 +83,9 @@ pub fn explain_impasse(impasse: &Impasse, pods: &Pods) -> String {
             Obstacle::Exempt(exemption) => format!("is exempt, since {}", why_exempt(exemption)),
             Obstacle::Spared(reason) => format!("is spared, since {}", why_spared(reason, blamed)),
             Obstacle::KilledInVain => "was ended, and has not given back what it held".into(),
+            Obstacle::Exited => "has exited and still holds it, since the kubelet has not removed \
+                 its volumes"
+                .into(),
             Obstacle::ProbablyBeingEvicted => {
                 "heads the kubelet's ranking, and is probably using the grace period of a soft \
                  eviction. Nothing proves that, so delete the pod to let the agent end it"
@@ -117,12 +119,17 @@ pub fn why_spared(reason: SpareReason, blamed: Option<&Pod>) -> String {
         SpareReason::Awaiting => "a running pod is still being measured",
         SpareReason::NotMetYet => "the threshold is not met yet",
         SpareReason::Reclaimable => "the kernel can make the room, out of page cache or swap",
-        SpareReason::Unexplained => {
-            "no pod's files account for it, and a terminating pod may hold deleted ones open"
-        }
         SpareReason::NotNeeded => "other pods cover the shortfall",
-        SpareReason::CannotHelp => {
-            "the agent cannot help: terminating pods would not give back enough in time"
+        SpareReason::Stateful => {
+            "the pod is stateful, and the kubelet would not evict it if it were running"
+        }
+        SpareReason::StandInsOff => "the pod is not the cause, and stand-ins are off",
+        SpareReason::NotTheWriter => "the pod is not what is filling the disk",
+        SpareReason::HigherPriority => {
+            "the pod is not the cause, and the one that it would save has a lower priority"
+        }
+        SpareReason::TooSmall => {
+            "the agent cannot help: the pod would not give back enough in time"
         }
         SpareReason::ProtectOff => "a healthy pod ranks ahead, and Protect is off",
     };
@@ -156,25 +163,16 @@ pub fn trend(signal: Signal, fall_per_second: u64) -> String {
 }
 
 fn cause(uid: &str, shortage: &Shortage, blame: &Blame, blamed: Option<&Pod>) -> String {
-    let who = match &blame.cause {
-        Cause::Drains(all) if all.len() > 1 && all.iter().any(|it| it == uid) => {
-            "this and other terminating pods".into()
-        }
-        Cause::Drains(all) if all.len() > 1 => {
-            format!("{} and other terminating pods", name(blamed))
-        }
-        Cause::Drains(all) if all.iter().any(|it| it == uid) => "this pod".into(),
-        Cause::Drains(_) | Cause::FirstToEvict(_) | Cause::OtherPod(_) => name(blamed),
-        Cause::PageCache => "page cache".into(),
-        Cause::Unexplained => "usage that no pod accounts for".into(),
+    let Blame { cause, growth } = blame;
+    let who = match cause {
+        Cause::Pod(it) if it == uid => "this pod".into(),
+        Cause::Pod(_) => name(blamed),
+        Cause::Daemons => "usage that no pod accounts for".into(),
+        Cause::Nothing => return "nothing has grown lately".into(),
     };
-    match blame.basis {
-        Basis::Growth { growth, .. } => {
-            let amount = Quantity::of(shortage.threshold.signal, growth.amount);
-            format!("{who} grew by {amount} in {} s", growth.over.as_secs().max(1))
-        }
-        Basis::Size => format!("nothing has grown lately, and {who} holds the most"),
-    }
+    let amount = Quantity::of(shortage.threshold.signal, growth.amount);
+    let kind = if growth.is_cache { ", mostly in page cache" } else { "" };
+    format!("{who} grew by {amount} in {} s{kind}", growth.over.as_secs().max(1))
 }
 
 fn name(pod: Option<&Pod>) -> String {

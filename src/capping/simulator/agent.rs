@@ -8,7 +8,9 @@ use clap::Parser;
 use super::model::{Gauge, History, Node, Phase, jitter};
 use crate::capping::Flags;
 use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
-use crate::capping::killer::{Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems};
+use crate::capping::killer::{
+    Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems, Target,
+};
 use crate::capping::policy::{Step, Stop};
 use crate::capping::report::{explain, explain_sparing};
 use crate::cluster::pod::{Container, Request, StoredDeletion};
@@ -208,6 +210,7 @@ impl ModelHost<'_, '_> {
             deletion,
             finished: state.is_finished,
             is_evicted: state.is_evicted && state.is_finished,
+            is_stateful: script.is_stateful,
             is_dry_run: script.is_dry_run,
             last_call: script.wants_a_last_call.then_some(Ok(Vec::new())),
             storage_limit: script.disk_limit.map(bytes),
@@ -247,7 +250,13 @@ impl Host for ModelHost<'_, '_> {
             tmpfs: 0,
         };
         let memory = (pod.phase != Phase::Gone).then_some(memory);
-        PodSample { has_processes: Some(pod.has_processes()), memory, ..PodSample::default() }
+        let memory_limit = pod.script.memory_limit.filter(|_| pod.is_deleted).map(bytes);
+        PodSample {
+            has_processes: Some(pod.has_processes()),
+            memory,
+            memory_limit,
+            ..PodSample::default()
+        }
     }
 
     fn oom_kills(&self) -> Option<u64> {
@@ -272,13 +281,14 @@ struct Requests {
 }
 
 impl Enforcer for Requests {
-    fn signal(&mut self, pod: &Pod, _: Option<&PodCgroup>, stop: Stop) -> Result<(), String> {
-        self.kills.extend((stop == Stop::Kill).then(|| index(&pod.uid)));
-        self.last_calls.extend((stop == Stop::LastCall).then(|| index(&pod.uid)));
+    fn signal(&mut self, target: &Target, stop: Stop) -> Result<(), String> {
+        let pod = index(&target.pod().uid);
+        self.kills.extend((stop == Stop::Kill).then_some(pod));
+        self.last_calls.extend((stop == Stop::LastCall).then_some(pod));
         Ok(())
     }
 
-    fn squeeze(&mut self, pod: &Pod, _: Option<&PodCgroup>) {
-        self.squeezes.push(index(&pod.uid));
+    fn squeeze(&mut self, target: &Target) {
+        self.squeezes.push(index(&target.pod().uid));
     }
 }

@@ -175,6 +175,22 @@ fn a_pod_that_the_kubelet_has_failed_is_a_candidate_unless_the_flag_is_off() {
 }
 
 #[test]
+fn a_deadline_ends_when_a_restore_takes_the_deletion_back() {
+    for (object, killed) in [(deleted(), 3), (json!({}), 0)] {
+        let mut node = Node::new(&[]);
+        node.add("worker", 20, deleted());
+        let deadline = node.host.1 + Duration::from_secs(5);
+        node.killer.take(Input::Recorded("worker".into(), deadline), &mut node.host);
+        assert_eq!(node.steps(), [("worker".into(), Step::Cap)]);
+        node.add("worker", 20, object);
+        node.steps();
+        node.add("worker", 20, deleted());
+        node.steps();
+        assert_eq!(node.killed("worker").len(), killed);
+    }
+}
+
+#[test]
 fn a_removed_pod_is_forgotten_in_the_end_even_if_no_cgroup_can_be_read() {
     let mut node = Node::new(&[]);
     fs::remove_dir_all(node.tree.path("sys")).unwrap();
@@ -243,7 +259,7 @@ fn status_forecasts_the_nearest_resource_and_says_would_be_in_a_dry_run() {
     node.set_available(900);
     let table = node.report().to_string();
     assert!(
-        table.contains("MemAvailable, 800Mi above its hard threshold, with 8 s to go"),
+        table.contains("MemAvailable, 800Mi above its hard threshold, with 160 s to go"),
         "{table}"
     );
     node.set_available(50);
@@ -335,6 +351,8 @@ fn files_that_vanish_or_hold_garbage_kill_nobody_and_wedge_nothing() {
             }
             assert_eq!(node.steps(), [], "{file}: {broken:?}");
             node.tree.put(file, sound);
+            // A stand-in goes only once the fall has settled.
+            node.host.1 += Duration::from_secs(20);
             node.add("drainer", 900, deleted());
             assert_eq!(node.steps().len(), 2, "{file}: {broken:?}");
         }
@@ -435,16 +453,16 @@ fn status_foretells_what_the_killer_then_does() {
           "graceLeftSeconds": null,
           "holders": [
             {
-              "detail": "the kubelet has not finished with it",
-              "kind": "kubelet",
-              "nextStep": "This takes seconds. If it lasts, check that the kubelet and the runtime are running."
+              "detail": "its processes are gone, but the kubelet has not reported it stopped: its sandbox or network is not torn down, or the kubelet or the runtime does not answer",
+              "kind": "sandbox",
+              "nextStep": "If that lasts, look for a FailedKillPod Event and at the CNI plugin, and check that the kubelet and the runtime are running."
             }
           ],
           "memoryBytes": 1939865600,
           "name": "drainer",
           "namespace": "",
           "rank": 3,
-          "reason": "Protect: MemAvailable is 50Mi and not falling, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 4 s",
+          "reason": "Protect: MemAvailable is 50Mi and falling 237.5Mi/s, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 4 s",
           "terminatingForSeconds": null,
           "uid": "drainer",
           "verdict": "capped"

@@ -1,4 +1,4 @@
-//! Question 3: growth decides who pays.
+//! The first three lines of the decision: growth and the ranking say who pays.
 
 use super::*;
 
@@ -29,13 +29,37 @@ fn a_healthy_leaker_that_goes_first_spares_every_drain_and_that_is_said_once() {
 }
 
 #[test]
-fn no_drain_is_spent_on_a_healthy_pod_that_leaks_past_its_request() {
+fn a_healthy_leaker_goes_first_although_drains_are_most_of_the_growth() {
+    for (leak, expected) in [(2.5, ""), (0.0, "c protect")] {
+        let mut scene = scene();
+        scene.add(healthy("leaker", 200));
+        for (uid, mi) in [("a", 10), ("b", 20), ("c", 30)] {
+            scene.add_modest(uid, mi);
+        }
+        let growers = [("leaker", leak), ("a", 2.0), ("b", 2.0), ("c", 2.0)];
+        assert_eq!(capped(scene.grow(MEMORY, &growers, 66.0)), expected);
+    }
+}
+
+#[test]
+fn a_drain_that_grows_a_little_does_not_go_early_for_anothers_growth() {
     let mut scene = scene();
-    scene.add(healthy("bystander", 20)).priority = -10;
-    scene.add(healthy("leaker", 10));
+    scene.add(healthy("web", 20));
+    scene.add(healthy("neighbour", 0)).memory_request = CAPACITY;
     scene.add_modest("drain", 900);
-    assert_eq!(scene.grow(MEMORY, &[("leaker", 5.0)], 90.0), NOTHING);
-    assert_eq!(scene.spared, [("drain".into(), SpareReason::CannotHelp)]);
+    assert_eq!(scene.grow(MEMORY, &[("neighbour", 7.0), ("drain", 3.0)], 39.5), NOTHING);
+    assert_eq!(scene.run(200.0), NOTHING);
+}
+
+#[test]
+fn an_old_peak_hides_nothing() {
+    let mut scene = scene();
+    scene.add(healthy("web", 20));
+    scene.add_modest("drain", 900);
+    scene.run(10.0);
+    scene.pod("drain").usage.insert(Resource::Memory, 10 * MI);
+    scene.run(30.0);
+    assert_eq!(capped(scene.grow(MEMORY, &[("drain", 50.0)], 7.9)), "drain protect");
 }
 
 #[test]
@@ -45,24 +69,6 @@ fn the_kubelet_is_freed_for_a_leaker_by_as_few_drains_as_clear_the_shortage() {
     scene.add_deleted("first", 900);
     scene.add_deleted("second", 800);
     assert_eq!(capped(scene.grow(MEMORY, &[("leaker", 5.0)], 90.0)), "first unblock");
-}
-
-#[test]
-fn a_drain_goes_in_a_bystanders_place_when_its_replacement_grows() {
-    let mut scene = scene();
-    scene.add(healthy("bystander", 20));
-    scene.add(healthy("replacement", 0)).memory_request = 900 * MI;
-    scene.add_modest("drain", 900);
-    assert_eq!(capped(scene.grow(MEMORY, &[("replacement", 100.0)], 9.0)), "drain protect");
-}
-
-#[test]
-fn a_drain_that_would_buy_only_a_moment_is_spared() {
-    let mut scene = scene();
-    scene.add(healthy("bystander", 20));
-    scene.add_modest("drain", 200);
-    assert_eq!(scene.grow(MEMORY, &[("daemon", 100.0)], 4.5), NOTHING);
-    assert_eq!(scene.spared, [("drain".into(), SpareReason::CannotHelp)]);
 }
 
 #[test]
@@ -76,16 +82,6 @@ fn a_heap_that_rises_and_falls_does_not_hide_a_slow_leak() {
         (!steps.is_empty()).then_some(steps)
     });
     assert_eq!(capped(steps.unwrap()), "leaker protect");
-}
-
-#[test]
-fn size_decides_only_where_nothing_has_grown() {
-    for (healthy_mi, expected) in [(600, ""), (200, "drain protect")] {
-        let mut scene = scene();
-        scene.add(healthy("first", healthy_mi));
-        scene.add_modest("drain", 300);
-        assert_eq!(capped(scene.set(MEMORY, 50).run(60.0)), expected);
-    }
 }
 
 #[test]
@@ -103,24 +99,12 @@ fn a_small_drain_is_not_ended_for_a_tmpfs_that_a_sleep_hook_holds() {
 }
 
 #[test]
-fn disk_that_no_pod_accounts_for_ends_a_drain_only_if_no_drain_can_be_hiding_it() {
-    for (deleted_files, expected) in [(None, ""), (Some(Usage::new()), "innocent protect")] {
-        let mut scene = Scene::new(rules(&[threshold(DISK, 400, 0)]));
-        scene.add(healthy("web", 20));
-        scene.add_modest("innocent", 300).deleted_files = Some(Usage::new());
-        scene.add_modest("hider", 0).deleted_files = deleted_files;
-        scene.set(DISK, 1200).run(10.0);
-        assert_eq!(capped(scene.take(DISK, "nobody", 900.0).run(60.0)), expected);
-    }
-}
-
-#[test]
 fn a_small_drain_is_not_blamed_for_a_disk_that_was_full_from_the_start() {
     let mut scene = Scene::new(rules(&[threshold(DISK, 400, 0)]));
     scene.add(healthy("web", 1));
     scene.add_modest("innocent", 20);
     assert_eq!(scene.set(DISK, 300).run(60.0), NOTHING);
-    assert_eq!(scene.spared, [("innocent".into(), SpareReason::Unexplained)]);
+    assert_eq!(scene.spared, [("innocent".into(), SpareReason::NotTheWriter)]);
 }
 
 #[test]
@@ -129,7 +113,6 @@ fn deleted_files_earn_their_holder_the_blame_and_no_place_in_the_ranking() {
     scene.add(healthy("web", 20));
     scene.add_deleted("hider", 0);
     scene.set(DISK, 1200).run(10.0);
-    scene.take(DISK, "hider", 900.0).pod("hider").deleted_files =
-        Some([(DISK.resource(), 900 * MI)].into());
+    scene.take(DISK, "hider", 900.0).pod("hider").unseen = [(DISK.resource(), 900 * MI)].into();
     assert_eq!(capped(scene.run(5.0)), "hider protect");
 }

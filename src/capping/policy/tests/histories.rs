@@ -62,13 +62,13 @@ prop_compose! {
         priority in sample::select(&[-5, 0, 0, 0, 5, 2_000_000_000][..]),
         (is_static, is_the_agent, is_excluded) in (prop::bool::weighted(0.05), prop::bool::weighted(0.05), prop::bool::weighted(0.1)),
         (mi, request, mi_per_second) in (0..900_u64, 0..900_u64, 0..60_u64),
-        (may_lack_sigterm, sleeps, over_limit) in (any::<bool>(), prop::bool::weighted(0.1), prop::bool::weighted(0.05)),
+        (may_lack_sigterm, is_stateful, sleeps, over_limit) in (any::<bool>(), prop::bool::weighted(0.3), prop::bool::weighted(0.1), prop::bool::weighted(0.05)),
         (born, deleted, shortened_to) in (moment(), option::weighted(0.6, moment()), option::of(moment())),
         dies_in in option::weighted(0.9, (0..1500_u64).prop_map(Duration::from_millis)),
         unreadable in outage(),
     ) -> Script {
         let storage = if over_limit { over_its_limit() } else { None };
-        let template = MeasuredPod { priority, is_static, is_the_agent, is_excluded, may_lack_sigterm, storage, memory_request: request * MI, ..healthy("", mi) };
+        let template = MeasuredPod { priority, is_static, is_the_agent, is_excluded, is_stateful, may_lack_sigterm, storage, memory_request: request * MI, ..healthy("", mi) };
         Script { template, born: born / 4, mi_per_second, deleted, shortened_to, sleeps, dies_in, unreadable }
     }
 }
@@ -181,7 +181,8 @@ impl Referee {
             return overdue || pod.storage.is_some();
         };
         rules.thresholds.iter().enumerate().any(|(index, it)| {
-            let margin = if rules.act_ahead && it.is_hard() { CAPACITY / 20 } else { 0 };
+            let margin =
+                if rules.act_ahead && it.is_hard() && !pod.is_stateful { CAPACITY / 20 } else { 0 };
             let target = it.level.of(CAPACITY) + it.minimum_reclaim.of(CAPACITY).max(margin);
             let waited =
                 self.first_low.get(&index).is_some_and(|since| now >= *since + it.grace_period / 2);
@@ -191,6 +192,7 @@ impl Referee {
                 && (margin > 0 || waited)
                 && pod.usage.contains_key(&it.signal.resource())
                 && (it.is_hard() || served)
+                && !(pod.is_stateful && it.signal == Signal::MemAvailable)
         })
     }
 }
@@ -213,7 +215,7 @@ fn play(rules: &Rules, mut node: Node) -> usize {
         if news.contains(&time) || policy.wants_pods(now) {
             let pods = node.measured(time);
             let find = |uid: &String| pods.iter().find(|pod| pod.uid == *uid);
-            for action in policy.decide(&pods, now).actions {
+            for (action, _) in policy.decide(&pods, now).actions {
                 referee.check(&action, find(&action.uid).unwrap(), rules, &readings, now);
                 if matches!(action.step, Step::Signal { stop: Stop::Kill, .. }) {
                     node.killed.entry(action.uid).or_insert(time);

@@ -46,3 +46,15 @@ fn a_soft_eviction_that_drags_on_is_named_and_nobody_is_ended() {
     assert_eq!(scene.run(10.0), NOTHING);
     assert_eq!(scene.impasses, [only("slow", Obstacle::ProbablyBeingEvicted)]);
 }
+
+#[test]
+fn a_pod_that_has_exited_and_keeps_its_tmpfs_is_named() {
+    let mut scene = scene(0);
+    scene.add_deleted("exited", 230).tmpfs = 230 * MI;
+    scene.set(Signal::Memory, 900).run(1.0);
+    scene.pod("exited").has_processes = Some(false);
+    scene.set(Signal::Memory, 300).run(14.0);
+    assert!(scene.impasses.is_empty());
+    scene.run(3.0);
+    assert_eq!(scene.impasses, [only("exited", Obstacle::Exited)]);
+}

@@ -1,4 +1,4 @@
-//! Question 1 under a hard threshold: how far ahead the agent acts.
+//! The rate, and how far ahead of a hard threshold the agent acts.
 
 use super::*;
 
@@ -68,10 +68,33 @@ fn one_jump_on_disk_is_no_trend() {
 #[test]
 fn the_reclaim_wait_applies_unless_drains_are_writing() {
     let mut scene = scene(DISK, true);
-    scene.pod("drain").usage.insert(DISK.resource(), 900 * MI);
-    scene.pod("drain").deleted_files = Some(Usage::new());
+    scene.pod("drain").storage_request = 0;
     assert_eq!(scene.grow(DISK, &[("daemon", 100.0)], 7.0), NOTHING);
-    assert_eq!(scene.run(30.0)[0], "26 drain protect until 26");
+    assert_eq!(scene.run(30.0)[0], "26 drain unblock until 26");
+}
+
+#[test]
+fn a_drain_that_its_own_limit_stops_short_needs_no_margin() {
+    for (limit, expected) in [(695, ""), (705, "drain protect")] {
+        let mut scene = scene(Signal::Memory, true);
+        scene.pod("drain").memory_limit = Some(limit * MI);
+        assert_eq!(capped(scene.grow(Signal::Memory, &[("drain", 200.0)], 2.95)), expected);
+    }
+}
+
+#[test]
+fn steps_read_as_their_mean_and_a_moments_drift_forecasts_nothing() {
+    let mut stepping = scene(Signal::Memory, true);
+    for _ in 0..6 {
+        stepping.take(Signal::Memory, "drain", 40.0).run(4.0);
+    }
+    let rate = stepping.policy.fall_per_second(Signal::Memory) / MI as f64;
+    assert!((8.0..=12.0).contains(&rate), "{rate}");
+
+    let mut idle = scene(Signal::Memory, true);
+    idle.run(30.0);
+    idle.take(Signal::Memory, "daemon", 20.0).run(0.1);
+    assert_eq!(idle.policy.nearest().unwrap().time_to_go(), None);
 }
 
 #[test]

@@ -1,13 +1,15 @@
 mod blaming;
-mod choosing;
+mod credit;
 mod histories;
 mod impasses;
 mod last_calls;
 mod limits;
 mod margins;
 mod page_cache;
-mod releasing;
+mod ranking;
 mod scaling;
+mod standing_in;
+mod stateful;
 mod timing;
 
 use std::time::{Duration, Instant};
@@ -35,6 +37,7 @@ fn rules(thresholds: &[Threshold]) -> Rules {
         storage_limits: StorageLimits::WithoutSidecars,
         act_ahead: true,
         protect: true,
+        stand_ins: true,
         enforce_overdue: false,
         disk_reclaim_wait: seconds(20.0),
         last_call_lead: seconds(10.0),
@@ -99,7 +102,8 @@ impl Scene {
     }
 
     fn add_deleted(&mut self, uid: &str, mi: u64) -> &mut MeasuredPod {
-        self.add(MeasuredPod { termination: Some(termination(self.now)), ..healthy(uid, mi) })
+        let termination = Some(termination(self.now));
+        self.add(MeasuredPod { termination, will_be_torn_down: true, ..healthy(uid, mi) })
     }
 
     /// A drain that ranks behind every pod which exceeds its request.
@@ -157,10 +161,10 @@ impl Scene {
             if self.now == begin || self.policy.wants_pods(self.now) {
                 let Decision { actions, squeezes, spared, impasse, last_calls, .. } =
                     self.policy.decide(&self.pods, self.now);
-                log.extend(actions.iter().filter_map(|action| self.describe(action)));
+                log.extend(actions.iter().filter_map(|(action, _)| self.describe(action)));
                 let time = (self.now - self.start).as_secs_f64().round();
-                log.extend(last_calls.iter().map(|uid| format!("{time} {uid} called")));
-                self.squeezed.extend(squeezes);
+                log.extend(last_calls.iter().map(|(pod, _)| format!("{time} {} called", pod.uid)));
+                self.squeezed.extend(squeezes.iter().map(|pod| pod.uid.clone()));
                 self.impasses.extend(impasse.map(|it| it.pods));
                 self.spared.extend(spared.into_iter().map(|it| (it.uid, it.reason)));
             }

@@ -1,4 +1,4 @@
-//! Question 2: nobody is ended for what the kernel can take back.
+//! What the kernel can take back is taken before anyone is ended.
 
 use super::*;
 
@@ -19,13 +19,30 @@ fn cached_by(uid: &str, rules: Rules) -> Scene {
 }
 
 #[test]
-fn cache_ends_nobody_and_only_a_candidates_is_squeezed() {
-    for (period, owner) in [(0, "drain"), (0, "reader"), (10, "drain"), (10, "reader")] {
-        let mut scene = cached_by(owner, rules(&[threshold(MEMORY, 500, period)]));
-        assert_eq!(scene.run(300.0), NOTHING, "{owner}'s cache");
+fn a_healthy_pods_cache_ends_nobody_and_is_not_squeezed() {
+    for (period, request) in [(0, 0), (0, CAPACITY), (10, 0), (10, CAPACITY)] {
+        let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 500, period)]));
+        scene.pod("drain").memory_request = request;
+        assert_eq!(scene.run(300.0), NOTHING);
         assert_eq!(scene.spared, [("drain".into(), SpareReason::Reclaimable)]);
-        scene.squeezed.dedup();
-        assert_eq!(scene.squeezed.concat(), if owner == "drain" { "drain" } else { "" });
+        assert!(scene.squeezed.is_empty() && scene.impasses.is_empty());
+    }
+}
+
+#[test]
+fn a_drain_whose_cache_goes_lives_on() {
+    let mut scene = cached_by("drain", rules(&[threshold(MEMORY, 500, 0)]));
+    assert_eq!((scene.run(0.9), &scene.squeezed), (vec![], &vec!["drain".to_owned()]));
+    scene.take(MEMORY, "drain", -900.0).pod("drain").page_cache = 0;
+    assert_eq!(scene.set(MEMORY, 1200).run(300.0), NOTHING);
+}
+
+#[test]
+fn cache_that_stays_is_its_drains_working_set_unless_the_kubelet_merely_hangs() {
+    for (request, expected) in [(CAPACITY, &["4 drain protect until 4"][..]), (0, &[])] {
+        let mut scene = cached_by("drain", rules(&[threshold(MEMORY, 500, 0)]));
+        scene.pod("drain").memory_request = request;
+        assert_eq!(Vec::from_iter(scene.run(300.0).iter().take(1)), Vec::from_iter(expected));
     }
 }
 
@@ -38,21 +55,12 @@ fn a_dry_run_squeezes_nothing() {
 }
 
 #[test]
-fn cache_shields_a_growing_drain_only_where_the_kubelet_already_hangs_on_it() {
-    for (level, request, expected) in [
-        (100, CAPACITY, "drain protect"),
-        (100, 0, "drain unblock"),
-        (310, CAPACITY, "drain protect"),
-        (310, 0, ""),
-    ] {
-        let mut scene = cached_by("reader", rules(&[threshold(MEMORY, level, 0)]));
+fn anothers_cache_does_not_shield_a_growing_drain() {
+    for (request, expected) in [(CAPACITY, "drain protect"), (0, "drain unblock")] {
+        let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 100, 0)]));
         scene.pod("drain").memory_request = request;
         assert_eq!(scene.run(20.0), NOTHING);
-        assert_eq!(
-            capped(scene.grow(MEMORY, &[("drain", 5.0)], 50.0)),
-            expected,
-            "{level} {request}"
-        );
+        assert_eq!(capped(scene.grow(MEMORY, &[("drain", 5.0)], 50.0)), expected);
     }
 }
 
@@ -75,18 +83,6 @@ fn cache_that_comes_back_is_not_blamed_on_a_drain_that_grew_before_it() {
         cache(&mut scene, 620, 380);
         assert_eq!(scene.run(200.0), NOTHING, "with a request of {request}");
     }
-}
-
-#[test]
-fn a_fall_that_cache_hides_from_the_signal_still_widens_the_margin() {
-    let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 290, 0)]));
-    scene.pod("drain").memory_request = 0;
-    for cache in (0..900).rev().step_by(20).take(20) {
-        let reading = Reading { reclaimable: cache * MI, ..Reading::new(300 * MI, CAPACITY) };
-        scene.readings.set(MEMORY, Some(reading));
-        scene.run(0.05);
-    }
-    assert_eq!(scene.policy.shortages()[0].margin / MI, 120);
 }
 
 #[test]

@@ -40,16 +40,18 @@ fn protect_leads_the_kubelet_and_counts_time_served() {
 }
 
 #[test]
-fn the_lead_is_at_most_half_the_period_and_never_beats_the_reclaim_wait() {
-    for (signal, period, at) in
-        [(Signal::Memory, 4, 2), (DISK, 60, 45), (DISK, 26, 20), (DISK, 0, 20)]
-    {
+fn the_lead_is_at_most_half_the_period() {
+    for (signal, period, at) in [(Signal::Memory, 4, 2), (DISK, 60, 45), (DISK, 26, 13)] {
         let mut scene = bystander_scene(Rules {
             cap: Some(Duration::ZERO),
             ..rules(&[threshold(signal, 500, period)])
         });
-        let first = scene.set(signal, 300).run(50.0).remove(0);
-        assert!(first.starts_with(&format!("{at} drainer protect")), "{signal} {period}: {first}");
+        scene.set(signal, 600).run(10.0);
+        let first = scene.take(signal, "drainer", 300.0).run(50.0).remove(0);
+        assert!(
+            first.starts_with(&format!("{} drainer protect", 10 + at)),
+            "{signal} {period}: {first}"
+        );
     }
 }
 
@@ -77,6 +79,19 @@ fn brief_dips_do_not_add_up() {
 }
 
 #[test]
+fn a_deadline_ends_with_the_proof_that_the_pod_is_terminating() {
+    for returns in [false, true] {
+        let mut scene = Scene::new(soft_memory());
+        scene.add_deleted("job", 900);
+        assert_eq!(scene.set(Signal::Memory, 400).run(11.0), ["10 job unblock until 15"]);
+        scene.pod("job").termination = returns.then(|| termination(scene.now));
+        assert_eq!(scene.set(Signal::Memory, 900).run(60.0), NOTHING);
+        scene.pod("job").termination = Some(termination(scene.now));
+        assert_eq!(scene.run(60.0), NOTHING);
+    }
+}
+
+#[test]
 fn a_hard_threshold_overtakes_a_soft_deadline() {
     let mut scene = Scene::new(soft_memory());
     scene.add_deleted("hog", 900).may_lack_sigterm = true;
@@ -92,8 +107,9 @@ fn a_container_without_sigterm_gets_it_and_two_seconds() {
     let mut scene = Scene::new(soft_memory());
     scene.add_deleted("hog", 900).may_lack_sigterm = true;
     assert_eq!(scene.set(Signal::Memory, 400).run(16.0)[1], "15 hog Terminate");
-    let mut step_at =
-        |at| scene.policy.decide(&scene.pods, scene.start + seconds(at)).actions.pop();
+    let mut step_at = |at| {
+        scene.policy.decide(&scene.pods, scene.start + seconds(at)).actions.pop().map(|it| it.0)
+    };
     assert_eq!(step_at(16.9), None);
     assert_eq!(step_at(17.0).unwrap().step, Step::Signal { stop: Stop::Kill, first: false });
 }

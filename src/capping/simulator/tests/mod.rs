@@ -24,10 +24,10 @@ const HARM: Fault = Fault {
     name: "harm by a stateless drain",
     count: Count::HarmedByDrains,
     of: Count::ByDrains,
-    ceiling: 10,
+    ceiling: 5,
 };
 const NEEDLESS_KILL: Fault =
-    Fault { name: "a needless kill", count: Count::Needless, of: Count::Kills, ceiling: 25 };
+    Fault { name: "a needless kill", count: Count::Needless, of: Count::Kills, ceiling: 20 };
 const MADE_WORSE: Fault = Fault {
     name: "more healthy pods lost than with no agent",
     count: Count::MadeWorse,

@@ -20,7 +20,7 @@ fn a_signal_that_trails_the_release_takes_nobody_else() {
     assert_eq!(scene.run(0.4), ["0 big Exited"]);
     assert_eq!(scene.set(Signal::MemAvailable, 1200).run(0.05), NOTHING);
     // New pressure, however soon, is not hidden by the old release.
-    assert_eq!(scene.set(Signal::MemAvailable, 450).run(0.05)[1], "1 small Kill");
+    assert_eq!(scene.take(Signal::MemAvailable, "small", 750.0).run(0.05)[1], "1 small Kill");
 }
 
 #[test]
@@ -41,21 +41,36 @@ fn disk_is_awaited_until_the_kubelet_should_have_torn_the_pod_down() {
 }
 
 #[test]
-fn disk_behind_a_pending_sleep_hook_is_not_about_to_be_released() {
-    let mut scene = after_first_kill(DISK);
-    let sleeps_until = Some(scene.now + seconds(600.0));
-    scene.pod("big").termination.as_mut().unwrap().sleeps_until = sleeps_until;
-    assert_eq!(scene.run(1.0), ["0 small unblock until 0", "0 small Kill"]);
+fn the_next_victim_waits_for_the_last_although_that_is_not_enough() {
+    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 500, 0)]));
+    scene.add_deleted("first", 150);
+    scene.add_deleted("second", 100);
+    assert_eq!(capped(scene.set(Signal::Memory, 200).run(3.0)), "first unblock");
+    scene.take(Signal::Memory, "first", -150.0).pod("first").has_processes = Some(false);
+    assert_eq!(capped(scene.run(2.0)), "second unblock");
 }
 
 #[test]
-fn a_healthy_pod_that_the_kubelet_evicted_is_about_to_release_too() {
-    let mut scene = Scene::new(rules(&[threshold(DISK, 500, 0)]));
-    scene.add(healthy("hog", 900));
-    scene.add_deleted("drain", 300);
-    assert_eq!(scene.set(DISK, 300).run(30.0), NOTHING);
-    scene.pod("hog").has_processes = Some(false);
-    assert_eq!(scene.run(30.0), NOTHING);
+fn disk_behind_a_pending_sleep_hook_is_not_counted_on() {
+    let mut scene = after_first_kill(DISK);
+    let sleeps_until = Some(scene.now + seconds(600.0));
+    scene.pod("big").termination.as_mut().unwrap().sleeps_until = sleeps_until;
+    scene.run(10.0);
+    assert_eq!(capped(scene.grow(DISK, &[("small", 50.0)], 3.0)), "small unblock");
+}
+
+#[test]
+fn an_evicted_pods_files_are_counted_on_and_a_finished_pods_are_not() {
+    for (will_be_torn_down, expected) in [(true, ""), (false, "drain unblock")] {
+        let mut scene = Scene::new(rules(&[threshold(DISK, 500, 0)]));
+        scene.add(healthy("hog", 900));
+        scene.add_deleted("drain", 300);
+        assert_eq!(scene.set(DISK, 300).run(30.0), NOTHING);
+        let hog = scene.pod("hog");
+        (hog.has_processes, hog.is_finished) = (Some(false), true);
+        hog.will_be_torn_down = will_be_torn_down;
+        assert_eq!(capped(scene.run(30.0)), expected);
+    }
 }
 
 #[test]
@@ -63,7 +78,17 @@ fn a_running_pod_of_unknown_usage_holds_a_decision_up_but_not_for_ever() {
     let mut scene = Scene::new(rules(&[threshold(DISK, 500, 0)]));
     scene.add(healthy("hung-walk", 0)).usage.clear();
     scene.add_deleted("drain", 300);
-    assert_eq!(scene.set(DISK, 300).run(61.0), ["60 drain protect until 60", "60 drain Kill"]);
+    assert_eq!(scene.set(DISK, 300).run(61.0), ["60 drain unblock until 60", "60 drain Kill"]);
+}
+
+#[test]
+fn a_dry_runs_victim_earns_no_credit() {
+    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 400, 0)]));
+    let watched = scene.add_deleted("watched", 900);
+    (watched.is_dry_run, watched.storage) = (true, over_its_limit());
+    scene.add_deleted("enforced", 20);
+    assert_eq!(scene.set(Signal::Memory, 600).run(5.0), ["0 watched limit until 0"]);
+    assert_eq!(capped(scene.grow(Signal::Memory, &[("enforced", 20.0)], 9.9)), "enforced unblock");
 }
 
 #[test]
@@ -83,7 +108,8 @@ fn a_victim_that_cannot_be_signalled_is_soon_not_counted_on() {
         scene.add_deleted("second", 300);
         assert_eq!(capped(scene.set(Signal::Memory, 300).run(0.1)), "first unblock");
         scene.policy.note_signal("first", has_failed, scene.now);
-        assert_eq!(capped(scene.run(0.8)), "");
+        assert_eq!(capped(scene.run(1.0)), "");
+        scene.policy.note_signal("first", has_failed, scene.now);
         assert_eq!(capped(scene.run(2.0)), next);
     }
 }

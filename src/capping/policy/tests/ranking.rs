@@ -1,6 +1,4 @@
-//! The ranking, and who answers for a shortfall.
-
-use proptest::prelude::*;
+//! The ranking, and the drain at its head.
 
 use super::*;
 
@@ -18,9 +16,9 @@ fn verdicts(pods: &[MeasuredPod], shortfall_mi: u64, protect: bool) -> String {
     let mut scene = Scene::new(Rules { protect, ..rules(&[threshold(Signal::Memory, 2000, 600)]) });
     scene.pods = pods.to_vec();
     scene.set(Signal::Memory, 4000).run(1.0);
-    scene.set(Signal::Memory, 2000 - shortfall_mi).run(15.0);
+    scene.set(Signal::Memory, 2000 - shortfall_mi).run(25.0);
     let judgement = scene.policy.judge(&scene.policy.shortages()[0], &scene.pods, scene.now);
-    assert_eq!(judgement.blame.cause, Cause::Unexplained);
+    assert_eq!(judgement.blame.cause, Cause::Daemons);
     let each = judgement.verdicts.iter().map(|(pod, verdict)| match verdict {
         Verdict::End { rule, .. } => format!("{} {rule:?}", pod.uid),
         Verdict::Spare(reason) => format!("{} {reason:?}", pod.uid),
@@ -61,26 +59,14 @@ fn pids_are_ranked_by_processes_and_covered_by_threads() {
 }
 
 #[test]
-fn unblock_stops_when_covered_or_at_a_healthy_pod() {
-    let pods = [deleted("a", 300), deleted("b", 200), healthy("h", 100), deleted("c", 50)];
-    assert_eq!(verdicts(&pods, 250, true), "a Unblock, b NotNeeded, c NotNeeded");
-    assert_eq!(verdicts(&pods, 520, true), "a Unblock, b Unblock, c Protect");
-    assert_eq!(verdicts(&pods, 520, false), "a Unblock, b Unblock, c ProtectOff");
-}
-
-#[test]
-fn a_pod_that_the_rest_cover_without_is_let_off() {
-    let pods = [deleted("a", 30), healthy("h", 20), deleted("b", 10), modest("c", 800)];
-    assert_eq!(verdicts(&pods, 200, true), "a NotNeeded, b NotNeeded, c Protect");
-}
-
-#[test]
-fn drains_that_cannot_cover_are_ended_only_if_the_kubelet_hangs_on_them() {
-    let mut pods = [deleted("head", 30), healthy("h", 20), modest("behind", 400)];
-    assert_eq!(verdicts(&pods, 1000, true), "head Unblock, behind CannotHelp");
+fn the_drain_at_the_head_goes_whatever_it_gives_back_and_it_alone() {
+    let mut pods = [deleted("a", 30), deleted("b", 20), healthy("h", 10), modest("c", 400)];
+    for protect in [true, false] {
+        assert_eq!(verdicts(&pods, 1000, protect), "a Unblock, b NotNeeded, c NotNeeded");
+    }
     // Its end would not let the kubelet go on.
     pods[0].termination.as_mut().unwrap().sleeps_until = Some(Instant::now() + seconds(600.0));
-    assert_eq!(verdicts(&pods, 1000, true), "head CannotHelp, behind CannotHelp");
+    assert_eq!(verdicts(&pods, 1000, true), "a TooSmall, b TooSmall, c TooSmall");
 }
 
 #[test]
@@ -89,33 +75,4 @@ fn a_force_deleted_pod_is_protects_since_the_kubelet_cannot_pick_it() {
     let pods = [MeasuredPod { termination: removed, ..healthy("gone", 900) }, healthy("h", 20)];
     assert_eq!(verdicts(&pods, 200, true), "gone Protect");
     assert_eq!(verdicts(&pods, 200, false), "gone Unblock");
-}
-
-proptest! {
-    #![proptest_config(histories::seeded())]
-
-    #[test]
-    fn protect_ends_no_pod_that_it_could_do_without(
-        sizes in prop::collection::vec(0..900_u64, 1..8),
-        shortfall in 1..2000_u64,
-    ) {
-        let drains = sizes.iter().enumerate().map(|(index, mi)| modest(&index.to_string(), *mi));
-        let pods: Vec<_> = drains.chain([healthy("h", 1)]).collect();
-        let verdicts = verdicts(&pods, shortfall, true);
-        let ended = verdicts.split(", ").filter_map(|it| it.strip_suffix(" Protect"));
-        let ended: Vec<_> = ended.map(|uid| sizes[uid.parse::<usize>().unwrap()]).collect();
-        let total: u64 = ended.iter().sum();
-        prop_assert_eq!(total > 0, sizes.iter().sum::<u64>() >= shortfall);
-        prop_assert!(ended.iter().all(|one| total >= shortfall && total - one < shortfall));
-    }
-}
-
-#[test]
-fn a_pod_in_a_dry_run_is_only_named_and_stands_in_for_no_real_victim_later() {
-    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 400, 0)]));
-    scene.add_deleted("watched", 900).is_dry_run = true;
-    scene.add_deleted("enforced", 200);
-    assert_eq!(scene.set(Signal::Memory, 300).run(20.0), ["0 watched unblock until 0"]);
-    scene.set(Signal::Memory, 900).run(60.0);
-    assert_eq!(capped(scene.grow(Signal::Memory, &[("enforced", 50.0)], 20.0)), "enforced unblock");
 }

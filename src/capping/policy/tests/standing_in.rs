@@ -1,0 +1,90 @@
+//! The last line of the decision: a drain that goes in a healthy pod's place.
+
+use super::*;
+
+const MEMORY: Signal = Signal::Memory;
+
+/// The kubelet would evict `web`, and `replacement` is about to fill its request.
+fn scene(signal: Signal, rules: Rules) -> Scene {
+    let mut scene = Scene::new(Rules { thresholds: vec![threshold(signal, 100, 0)], ..rules });
+    scene.add(healthy("web", 20));
+    let replacement = scene.add(healthy("replacement", 0));
+    (replacement.memory_request, replacement.storage_request) = (600 * MI, 600 * MI);
+    scene.add_modest("drain", 900);
+    scene.set(signal, 500).run(5.0);
+    scene
+}
+
+fn replace(scene: &mut Scene, signal: Signal) -> String {
+    capped(scene.grow(signal, &[("replacement", 20.0)], 25.0))
+}
+
+#[test]
+fn it_goes_once_the_threshold_is_met_and_no_sooner() {
+    let mut scene = scene(MEMORY, rules(&[]));
+    assert_eq!(replace(&mut scene, MEMORY), "drain protect");
+    assert_eq!(scene.available(MEMORY), 99);
+}
+
+#[test]
+fn each_objection_spares_it_and_is_reported() {
+    type Change = fn(&mut Scene);
+    let cases: [(Change, SpareReason); 5] = [
+        (|it| it.pod("drain").is_stateful = true, SpareReason::Stateful),
+        (|it| it.pod("web").priority = -10, SpareReason::HigherPriority),
+        (|it| _ = it.pod("drain").usage.insert(Resource::Memory, 150 * MI), SpareReason::TooSmall),
+        (|it| it.policy.rules.stand_ins = false, SpareReason::StandInsOff),
+        (|it| it.policy.rules.protect = false, SpareReason::ProtectOff),
+    ];
+    for (change, reason) in cases {
+        let mut scene = scene(MEMORY, rules(&[]));
+        change(&mut scene);
+        assert_eq!(replace(&mut scene, MEMORY), "", "{reason:?}");
+        assert_eq!(scene.spared, [("drain".into(), reason)]);
+        assert_eq!(scene.impasses, [[("drain".into(), Obstacle::Spared(reason))]]);
+    }
+}
+
+#[test]
+fn with_stand_ins_off_the_cause_is_still_ended() {
+    let mut scene = scene(MEMORY, Rules { stand_ins: false, ..rules(&[]) });
+    assert_eq!(capped(scene.grow(MEMORY, &[("drain", 20.0)], 25.0)), "drain protect");
+}
+
+#[test]
+fn it_never_goes_for_anothers_disk() {
+    let mut scene = scene(DISK, rules(&[]));
+    assert_eq!(replace(&mut scene, DISK), "");
+    assert_eq!(scene.run(120.0), NOTHING);
+    assert_eq!(scene.spared, [("drain".into(), SpareReason::NotTheWriter)]);
+}
+
+#[test]
+fn it_must_be_enough_alone_and_the_first_such_in_the_ranking_goes() {
+    for (sizes, expected) in [([150, 150, 150], ""), ([150, 300, 400], "b protect")] {
+        let mut scene = scene(MEMORY, rules(&[]));
+        scene.pods.pop();
+        for ((uid, mi), priority) in ["a", "b", "c"].into_iter().zip(sizes).zip(-3..) {
+            scene.add_modest(uid, mi).priority = priority;
+        }
+        assert_eq!(replace(&mut scene, MEMORY), expected);
+    }
+}
+
+#[test]
+fn none_is_spent_on_a_pod_that_leaks_past_its_request_or_to_buy_a_moment() {
+    for (cause, rate, seconds) in [("replacement", 5.0, 90.0), ("daemon", 100.0, 4.5)] {
+        let mut scene = scene(MEMORY, rules(&[]));
+        *scene.pod("replacement") = MeasuredPod { priority: 10, ..healthy("replacement", 1) };
+        assert_eq!(scene.grow(MEMORY, &[(cause, rate)], seconds), NOTHING);
+        assert_eq!(scene.spared, [("drain".into(), SpareReason::TooSmall)]);
+    }
+}
+
+#[test]
+fn it_waits_until_the_pod_that_it_would_save_has_been_measured_twice() {
+    let mut scene = Scene::new(rules(&[threshold(MEMORY, 100, 0)]));
+    scene.add(healthy("web", 20));
+    scene.add_modest("drain", 900);
+    assert_eq!(scene.set(MEMORY, 50).run(3.0)[0], "2 drain protect until 2");
+}
