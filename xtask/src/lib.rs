@@ -5,6 +5,7 @@ pub mod api;
 pub mod arm64;
 pub mod bench;
 pub mod demo;
+pub mod dist;
 pub mod generate;
 pub mod lab;
 pub mod lab_verb;

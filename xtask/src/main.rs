@@ -26,7 +26,9 @@ enum Verb {
     Simulate(xtask::simulate::Args),
     /// Rewrite the generated files: deploy/ and docs/reference/
     Generate,
-    /// Check licences, the release workflow and `cargo install`
+    /// Build the image, its SBOM and the chart into target/dist, with no Docker
+    Dist(xtask::dist::Args),
+    /// Check a release: licences, workflows, `cargo install`, reproducibility and signing
     Package(xtask::package::Args),
 }
 
@@ -40,6 +42,7 @@ fn main() -> ExitCode {
         Verb::Lab(verb) => verb.run(),
         Verb::Simulate(args) => args.run(),
         Verb::Generate => xtask::generate::run(),
+        Verb::Dist(args) => args.run(),
         Verb::Package(args) => args.run(),
     };
     match outcome {

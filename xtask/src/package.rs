@@ -8,6 +8,7 @@ use std::process::Command;
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
+use crate::dist::checks;
 use crate::process::{Run, cargo};
 use crate::project_root;
 use crate::tools::{ACTIONLINT, CARGO_DENY, SHELLCHECK};
@@ -20,10 +21,14 @@ pub struct Args {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Part {
-    /// Licences, banned crates, the release workflow and the shell scripts
+    /// Licences, banned crates, the workflows and the shell scripts
     Lint,
     /// `cargo install` outside the checkout: from its last commit, and from `cargo package`
     Install,
+    /// `cargo xtask dist` in two folders, which must give the same files
+    Reproduce,
+    /// Push, sign and verify as a release does, with a registry on loopback and a local key
+    Publish,
 }
 
 impl Args {
@@ -31,7 +36,11 @@ impl Args {
         match self.part {
             Some(Part::Lint) => lint(),
             Some(Part::Install) => install_both_ways(),
-            None => lint().and_then(|()| install_both_ways()),
+            Some(Part::Reproduce) => checks::reproduce(),
+            Some(Part::Publish) => checks::publish(),
+            None => [lint, install_both_ways, checks::reproduce, checks::publish]
+                .iter()
+                .try_for_each(|check| check()),
         }
     }
 }
@@ -41,11 +50,16 @@ fn lint() -> Result<()> {
     CARGO_DENY.command()?.current_dir(project_root()).args(checks).run()?;
     let mut actionlint = ACTIONLINT.command()?;
     actionlint.current_dir(project_root()).arg("-shellcheck").arg(SHELLCHECK.path()?);
-    actionlint.arg(".github/workflows/release.yml").run()?;
+    actionlint.args([".github/workflows/checks.yml", ".github/workflows/release.yml"]).run()?;
     let scripts =
         ["lab-runsc.sh", "lab-shell.sh"].map(|it| format!("xtask/src/lab/templates/{it}"));
-    SHELLCHECK.command()?.current_dir(project_root()).arg(".ci/run").args(scripts).run()?;
-    println!("workflow and scripts ok");
+    SHELLCHECK
+        .command()?
+        .current_dir(project_root())
+        .args([".ci/run", ".github/publish.sh"])
+        .args(scripts)
+        .run()?;
+    println!("workflows and scripts ok");
     Ok(())
 }
 
@@ -79,7 +93,7 @@ fn install(version: &str, source_flag: &str, source: &OsStr) -> Result<()> {
     Ok(())
 }
 
-fn crate_version() -> Result<String> {
+pub(crate) fn crate_version() -> Result<String> {
     let metadata = cargo().args(["metadata", "--no-deps", "--format-version=1"]).read()?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let mut packages = metadata["packages"].as_array().into_iter().flatten();

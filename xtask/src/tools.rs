@@ -8,21 +8,27 @@ use anyhow::{Context, Result, bail, ensure};
 
 use crate::cache_dir;
 use crate::netns::outside_lab;
-use crate::process::Run;
+use crate::process::{Run, cargo};
 
 pub const ACTIONLINT: Tool = Tool::conda("actionlint", "actionlint");
+/// Pinned, since it writes part of the binary. The Dockerfile names the same one.
+pub const CARGO_AUDITABLE: Tool = Tool::from_crate("cargo-auditable", "cargo-auditable@0.7.7");
 pub const CARGO_DENY: Tool = Tool::conda("cargo-deny", "cargo-deny");
+pub const COSIGN: Tool = Tool::conda("cosign", "cosign=3");
+pub const CRANE: Tool = Tool::conda("crane", "crane");
 pub const ETCD: Tool = Tool::conda("etcd", "etcd");
 pub const HELM: Tool = Tool::conda("helm", "kubernetes-helm");
 pub const HELM_3: Tool = Tool::conda("helm", "kubernetes-helm=3");
 pub const HELM_4: Tool = Tool::conda("helm", "kubernetes-helm=4");
 pub const IP: Tool = Tool::debian("ip", "iproute2");
+pub const JQ: Tool = Tool::debian("jq", "jq");
 pub const MKE2FS: Tool = Tool::debian("mke2fs", "e2fsprogs");
 pub const MMDEBSTRAP: Tool = Tool::debian("mmdebstrap", "mmdebstrap");
 pub const PROMETHEUS: Tool = Tool::unpacked("prometheus", "prometheus");
 pub const PROMTOOL: Tool = Tool::unpacked("promtool", "prometheus");
 pub const QEMU: Tool = Tool::debian("qemu-system-x86_64", "qemu-system-x86");
 pub const SHELLCHECK: Tool = Tool::conda("shellcheck", "shellcheck");
+pub const SYFT: Tool = Tool::conda("syft", "syft=1.44.0");
 
 #[derive(Clone, Copy)]
 pub struct Tool {
@@ -36,6 +42,7 @@ enum Package {
     /// A Debian package that would start a service if it were installed.
     Unpacked(&'static str),
     CondaForge(&'static str),
+    Crate(&'static str),
 }
 
 impl Tool {
@@ -51,14 +58,17 @@ impl Tool {
         Self { program, package: Package::CondaForge(package) }
     }
 
+    const fn from_crate(program: &'static str, package: &'static str) -> Self {
+        Self { program, package: Package::Crate(package) }
+    }
+
     /// The program, if it is on `PATH` or was installed earlier.
     pub fn find(self) -> Option<PathBuf> {
         // One on `PATH` may be of any version.
-        let is_pinned =
-            matches!(self.package, Package::CondaForge(package) if package.contains('='));
+        let is_pinned = matches!(self.package, Package::CondaForge(package) | Package::Crate(package) if package.contains(['=', '@']));
         on_path(self.program).filter(|_| !is_pinned).or_else(|| match self.package {
             Package::Debian(_) => None,
-            Package::Unpacked(package) | Package::CondaForge(package) => {
+            Package::Unpacked(package) | Package::CondaForge(package) | Package::Crate(package) => {
                 installed(package, self.program)
             }
         })
@@ -74,6 +84,7 @@ impl Tool {
             Package::Debian(package) => install_debian(package),
             Package::Unpacked(package) => unpack_debian(package),
             Package::CondaForge(package) => install_conda(package, &[package.to_owned()]),
+            Package::Crate(package) => install_crate(package),
         }
         .with_context(|| format!("`{program}` is not on PATH"))?;
         self.find().with_context(|| format!("`{program}` is missing from its package"))
@@ -173,6 +184,14 @@ fn install_conda(prefix: &str, packages: &[String]) -> Result<()> {
         let create = ["create", "--yes", "--quiet", "--channel", "conda-forge", "--prefix"];
         Command::new(micromamba).args(create).arg(&prefix).args(packages).read()
     })?;
+    Ok(fs::write(prefix.join(COMPLETE), "")?)
+}
+
+fn install_crate(package: &str) -> Result<()> {
+    let _turn = take_turn(package)?;
+    let prefix = cache_dir().join(package);
+    let install = ["install", "--quiet", "--locked", "--debug", package, "--root"];
+    outside_lab(|| cargo().args(install).arg(&prefix).run())?;
     Ok(fs::write(prefix.join(COMPLETE), "")?)
 }
 
