@@ -123,7 +123,10 @@ fn check(prometheus: &Prometheus, query: &Query) -> Result<()> {
     for selector in query.selectors() {
         let series = prometheus.query(selector)?;
         let first = series.first().with_context(|| format!("no series is {selector}"))?;
-        for label in query.labels() {
+        // What follows `and on` only filters, and gives the result no labels.
+        let gives_labels =
+            expression.split(" and on ").next().is_some_and(|it| it.contains(selector));
+        for label in query.labels().into_iter().filter(|_| gives_labels) {
             ensure!(first["metric"][label].is_string(), "{selector} has no label {label}");
         }
     }

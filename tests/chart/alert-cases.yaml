@@ -170,12 +170,22 @@ tests:
     input_series:
       - {series: 'gracecap_kills_total{node="bad", rule="protect", signal="memory.available"}', values: 0 0 1x28}
       - {series: 'gracecap_kills_total{node="bad", rule="unblock", signal="memory.available"}', values: 0x30}
+      - {series: 'gracecap_namespace_kills_total{node="bad", pod_namespace="shop", rule="protect", signal="memory.available"}', values: _ _ 1x28}
+      - {series: 'gracecap_kills_total{node="again", rule="limit", signal="none"}', values: 1x24 2x5}
+      - {series: 'gracecap_namespace_kills_total{node="again", pod_namespace="db", rule="limit", signal="none"}', values: 1x24 2x5}
     alert_rule_test:
       - {alertname: GracecapPodKilled, eval_time: 20m}
       - alertname: GracecapPodKilled
         eval_time: 3m
         exp_alerts:
-          - exp_labels: {node: bad, severity: info, rule: protect, signal: memory.available}
+          - exp_labels: {node: bad, pod_namespace: shop, severity: info, rule: protect, signal: memory.available}
             exp_annotations:
-              summary: "A terminating pod on bad was ended early (protect, memory.available)."
+              summary: "A terminating pod of shop on bad was ended early (protect, memory.available)."
+              description: It did not finish draining. The PodGracePeriodCapped Event on its workload has the cause. See GracecapPodKilled in docs/troubleshooting.md.
+      - alertname: GracecapPodKilled
+        eval_time: 27m
+        exp_alerts:
+          - exp_labels: {node: again, pod_namespace: db, severity: info, rule: limit, signal: none}
+            exp_annotations:
+              summary: "A terminating pod of db on again was ended early (limit, none)."
               description: It did not finish draining. The PodGracePeriodCapped Event on its workload has the cause. See GracecapPodKilled in docs/troubleshooting.md.

@@ -76,8 +76,12 @@ groups:
           summary: A pod on {{ $labels.node }} is still terminating over 3 minutes after its grace period.
           description: The StuckTerminating Event on the pod says what holds it, and what to do. See GracecapPodStuck in docs/troubleshooting.md.
       - alert: GracecapPodKilled
-        expr: increase(gracecap_kills_total[15m]) > 0
+        # A namespace's series begins at 1, which `increase` misses. The last line tells that from a gap in the scrapes.
+        expr: >-
+          (increase(gracecap_namespace_kills_total[15m]) > 0
+          or (gracecap_namespace_kills_total > 0 unless gracecap_namespace_kills_total offset 15m))
+          and on (node, rule, signal) increase(gracecap_kills_total[15m]) > 0
         labels: {severity: info}
         annotations:
-          summary: A terminating pod on {{ $labels.node }} was ended early ({{ $labels.rule }}, {{ $labels.signal }}).
+          summary: A terminating pod of {{ $labels.pod_namespace }} on {{ $labels.node }} was ended early ({{ $labels.rule }}, {{ $labels.signal }}).
           description: It did not finish draining. The PodGracePeriodCapped Event on its workload has the cause. See GracecapPodKilled in docs/troubleshooting.md.

@@ -9,7 +9,8 @@ use super::host::Host;
 use super::tracked::TrackedPods;
 use crate::capping::policy::{Candidate, Stop};
 use crate::cluster::Pod;
-use crate::host::{self, ContainerCgroup, PodCgroup, Root, Signaller};
+use crate::cluster::pod::Call;
+use crate::host::{self, ContainerCgroup, PodCgroup, Reception, Root, Signaller};
 
 /// Squeezes, or releases, that may wait for their turn. One that finds no room is asked for again.
 const QUEUE: usize = 4;
@@ -37,9 +38,25 @@ impl<'a> Target<'a> {
     }
 }
 
+/// What became of one container's last call.
+#[derive(Debug)]
+pub struct Delivery {
+    pub call: Call,
+    /// The error says why no process got it.
+    pub outcome: Result<(), String>,
+}
+
+impl Delivery {
+    pub fn arrived(&self) -> bool {
+        self.outcome.is_ok()
+    }
+}
+
 pub trait Enforcer {
     /// Tries every container, and returns the first failure.
     fn signal(&mut self, target: &Target, stop: Stop) -> Result<(), String>;
+    /// Gives each container the last call that the pod has asked for.
+    fn call(&mut self, target: &Target) -> Vec<Delivery>;
     /// Returns at once.
     fn squeeze(&mut self, target: &Target);
 }
@@ -92,18 +109,21 @@ impl RealEnforcer {
         match (stop, container) {
             (Stop::Kill, _) => self.signaller.kill(cgroup),
             // The sandbox, most likely. In a shared pid namespace its end is everyone's.
-            (Stop::Terminate | Stop::LastCall, None) => Ok(()),
+            (Stop::Terminate, None) => Ok(()),
             (Stop::Terminate, Some(it)) if it.may_lack_sigterm => {
                 self.signaller.ask(cgroup, it.stop_signal).map(drop)
             }
             (Stop::Terminate, Some(_)) => self.signaller.kill(cgroup),
-            (Stop::LastCall, Some(it)) => {
-                let mut calls = pod.last_call.iter().flatten().flatten();
-                let Some(call) = calls.find(|call| call.container == it.name) else {
-                    return Ok(());
-                };
-                self.signaller.ask(cgroup, Some(call.signal)).map(drop)
-            }
+        }
+    }
+
+    fn call_one(&self, cgroup: Option<&ContainerCgroup>, signal: i32) -> Result<(), String> {
+        let asked = cgroup.map_or(Ok(None), |it| self.signaller.ask(it, Some(signal)));
+        match asked.map_err(|error| error.to_string())? {
+            Some(Reception::Delivered | Reception::PerhapsDropped) => Ok(()),
+            Some(Reception::Ignored) => Err("its main process ignores that signal".into()),
+            Some(Reception::Dropped) => Err("its main process is PID 1, and has no handler".into()),
+            None => Err("no process of it was found".into()),
         }
     }
 }
@@ -114,10 +134,23 @@ impl Enforcer for RealEnforcer {
         let each = cgroup.parts().and_then(|parts| {
             parts.iter().map(|it| self.signal_one(&target.pod, it, stop)).fold(Ok(()), Result::and)
         });
-        if stop != Stop::LastCall {
-            let _ = self.releases.try_send(cgroup.clone());
-        }
+        let _ = self.releases.try_send(cgroup.clone());
         each.map_err(|error| error.to_string())
+    }
+
+    fn call(&mut self, target: &Target) -> Vec<Delivery> {
+        let cgroups = target.cgroup.and_then(|it| it.containers().ok()).unwrap_or_default();
+        let deliveries = target.pod.last_call.iter().flatten().flatten().filter_map(|call| {
+            let container = target.pod.containers.iter().find(|it| it.name == call.container)?;
+            let cgroup = cgroups.iter().find(|it| container.id.as_deref() == Some(it.id()));
+            // A plain init container that is long done is not worth a word.
+            let is_done = cgroup.is_none() && container.is_init && !container.is_sidecar;
+            (!is_done).then(|| Delivery {
+                call: call.clone(),
+                outcome: self.call_one(cgroup, call.signal),
+            })
+        });
+        deliveries.collect()
     }
 
     fn squeeze(&mut self, target: &Target) {

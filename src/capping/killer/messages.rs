@@ -1,13 +1,13 @@
 //! What the killer hears, and what it says.
 
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio::sync::oneshot;
 
 use super::disks::DiskUpdate;
-use super::{Outcome, Snapshot};
-use crate::capping::policy::{Action, Impasse, Spared};
+use super::{Delivery, Outcome, Snapshot};
+use crate::capping::policy::{Action, CapReason, Impasse, Spared};
 use crate::cluster::{Pod, Pods};
 use crate::kubelet::{KubeletVersion, Settings};
 
@@ -45,9 +45,21 @@ pub enum Notice {
         impasse: Impasse,
         pods: Pods,
     },
-    /// With how sending it went.
-    LastCall(Arc<Pod>, Result<(), String>),
-    /// The pod asks for a last call, and names no signal.
+    /// `reason` is that of the end which is foreseen.
+    LastCall {
+        pod: Arc<Pod>,
+        deliveries: Vec<Delivery>,
+        reason: CapReason,
+        blamed: Option<Arc<Pod>>,
+    },
+    /// A pod that asks for a last call is being ended. `notice` is the time since a call reached it,
+    /// and `lead` what that should be.
+    LastCallOver {
+        pod: Arc<Pod>,
+        notice: Option<Duration>,
+        lead: Duration,
+    },
+    /// The pod's annotation has a mistake.
     InvalidLastCall(Arc<Pod>),
     Outcome(Outcome),
     Squeezing(Arc<Pod>),

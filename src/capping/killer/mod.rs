@@ -21,6 +21,7 @@ mod thread;
 mod tracked;
 mod turn;
 
+pub use enforce::Delivery;
 #[cfg(test)]
 pub use enforce::{Enforcer, Mode, Target};
 #[cfg(test)]

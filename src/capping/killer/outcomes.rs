@@ -2,9 +2,12 @@
 //! dry run's victims. It is for counting alone, and no decision rests on it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use crate::capping::policy::{Liveness, MeasuredPod, Policy};
+use super::tracked::TrackedPods;
+use crate::capping::policy::{CapReason, Liveness, MeasuredPod, Policy};
+use crate::cluster::Pod;
 use crate::eviction::{Resource, Signal};
 
 /// An evicted pod's status may come this long after the pressure is over.
@@ -13,8 +16,10 @@ const EVICTION_LAG: Duration = Duration::from_secs(30);
 const OOM_LAG: Duration = Duration::from_secs(3);
 /// Half of the kubelet's period: it has more likely than not seen the threshold, and tainted the node.
 const TAINTS_AFTER: Duration = Duration::from_secs(5);
+/// An exit this near to the end of the kubelet's timer may be the kubelet's kill.
+const TIMER_DOUBT: Duration = Duration::from_secs(2);
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     AvoidableEviction,
     AvoidableOomKill,
@@ -24,6 +29,12 @@ pub enum Outcome {
     },
     /// A dry run's victim has finished by itself, and no harm was done.
     NeedlessVictim,
+    /// A dry run's victim has outlived its deadline by `needed` and finished by itself, harm or not.
+    CutShort {
+        pod: Arc<Pod>,
+        needed: Duration,
+        was_cause: bool,
+    },
 }
 
 #[derive(Default)]
@@ -43,6 +54,28 @@ struct Watched {
     capped_at: Instant,
     exited_at: Option<Instant>,
     is_dry_run: bool,
+    deadline: Instant,
+    was_cause: bool,
+    /// As last seen. Its final status comes after its exit.
+    pod: Arc<Pod>,
+}
+
+impl Watched {
+    fn cut_short(&self) -> Option<Outcome> {
+        let Self { pod, was_cause, .. } = self;
+        let exited_at = self.exited_at.filter(|_| self.is_dry_run)?;
+        // A force-deleted pod gets no final status.
+        let finished_by_itself = match pod.finished {
+            true => !pod.was_killed,
+            false => exited_at + TIMER_DOUBT < pod.kubelets_deadline()?,
+        };
+        let needed = exited_at.checked_duration_since(self.deadline)?;
+        finished_by_itself.then(|| Outcome::CutShort {
+            pod: pod.clone(),
+            needed,
+            was_cause: *was_cause,
+        })
+    }
 }
 
 impl Outcomes {
@@ -57,11 +90,18 @@ impl Outcomes {
         })
     }
 
+    pub fn note_object(&mut self, pod: &Arc<Pod>) {
+        if let Some(victim) = self.victims.get_mut(&pod.uid) {
+            victim.pod = pod.clone();
+        }
+    }
+
     /// After each decision. `oom_kills` is the kernel's count.
     pub fn note_decision(
         &mut self,
         policy: &Policy,
         pods: &[MeasuredPod],
+        tracked: &TrackedPods,
         oom_kills: Option<u64>,
         now: Instant,
     ) -> Vec<Outcome> {
@@ -77,12 +117,24 @@ impl Outcomes {
             outcomes.push(Outcome::AvoidableOomKill);
         }
         let running = || pods.iter().filter(|pod| pod.liveness() == Liveness::Running);
-        for pod in running().filter(|pod| policy.victim(&pod.uid).is_some()) {
-            self.victims.entry(pod.uid.clone()).or_insert_with(|| {
-                let dry_run = policy.rules().is_dry_run_for(pod);
-                outcomes.push(Outcome::Victim { dry_run });
-                Watched { capped_at: now, exited_at: None, is_dry_run: dry_run }
+        for pod in running() {
+            let Some((deadline, reason)) = policy.victim(&pod.uid) else { continue };
+            let Some(object) = tracked.object(&pod.uid) else { continue };
+            let was_cause = matches!(reason, CapReason::Limit(_))
+                || reason.blame().is_some_and(|blame| blame.cause.pod() == Some(&pod.uid));
+            let victim = self.victims.entry(pod.uid.clone()).or_insert_with(|| {
+                let is_dry_run = policy.rules().is_dry_run_for(pod);
+                outcomes.push(Outcome::Victim { dry_run: is_dry_run });
+                Watched {
+                    capped_at: now,
+                    exited_at: None,
+                    is_dry_run,
+                    deadline,
+                    was_cause,
+                    pod: object,
+                }
             });
+            (victim.deadline, victim.was_cause) = (deadline, was_cause);
         }
         for (uid, victim) in &mut self.victims {
             let is_running = running().any(|pod| pod.uid == *uid);
@@ -95,10 +147,13 @@ impl Outcomes {
     pub fn settle(&mut self, now: Instant) -> Vec<Outcome> {
         let is_settled =
             |_: &String, it: &mut Watched| it.exited_at.is_some_and(|at| now >= at + EVICTION_LAG);
-        let settled = self.victims.extract_if(.., is_settled);
-        let needless =
-            settled.filter(|(_, it)| it.is_dry_run && self.harmed_at < Some(it.capped_at));
-        needless.map(|_| Outcome::NeedlessVictim).collect()
+        let mut outcomes = Vec::new();
+        for (_, victim) in self.victims.extract_if(.., is_settled) {
+            let was_needless = victim.is_dry_run && self.harmed_at < Some(victim.capped_at);
+            outcomes.extend(was_needless.then_some(Outcome::NeedlessVictim));
+            outcomes.extend(victim.cut_short());
+        }
+        outcomes
     }
 
     fn note_shortages(&mut self, policy: &Policy, pods: &[MeasuredPod], now: Instant) {

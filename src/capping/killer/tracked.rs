@@ -22,6 +22,8 @@ pub struct TrackedPod {
     pub walked: Option<Walked>,
     /// The deadline that an earlier run of the agent gave it.
     pub recorded_deadline: Option<Instant>,
+    /// When a last call reached one of its processes.
+    called_at: Option<Instant>,
     /// Processes have been seen in its cgroup.
     pub has_run: bool,
     empty_since: Option<Instant>,
@@ -50,6 +52,16 @@ impl TrackedPods {
         if let Some(tracked) = self.0.get_mut(uid) {
             tracked.recorded_deadline = Some(deadline);
         }
+    }
+
+    pub fn record_call(&mut self, uid: &str, now: Instant) {
+        if let Some(tracked) = self.0.get_mut(uid) {
+            tracked.called_at = Some(now);
+        }
+    }
+
+    pub fn called_at(&self, uid: &str) -> Option<Instant> {
+        self.0.get(uid)?.called_at
     }
 
     pub fn record_walk(&mut self, uid: &str, walked: Walked) {

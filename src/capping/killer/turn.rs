@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::disks::{Directories, DiskPlan, DiskUpdate, Spaces, files_of};
-use super::enforce::{Enforcer, Mode, Target};
+use super::enforce::{Delivery, Enforcer, Mode, Target};
 use super::host::Host;
 use super::measure::measure;
 use super::outcomes::Outcomes;
@@ -14,9 +14,7 @@ use super::tracked::TrackedPods;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
-use crate::capping::policy::{
-    Blame, Decision, DiskPace, MeasuredPod, Policy, SpareReason, Step, Stop,
-};
+use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, SpareReason, Step};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
@@ -118,6 +116,7 @@ impl Killer {
         if pod.is_evicted && before.is_some_and(|it| !it.is_evicted && it.deletion.is_none()) {
             self.heard.extend(self.outcomes.note_eviction(&pod.uid, now).map(Notice::Outcome));
         }
+        self.outcomes.note_object(&pod);
         self.pods.apply(pod);
     }
 
@@ -131,7 +130,8 @@ impl Killer {
             let now = self.observe(host);
             let decision = self.policy.decide(&pods, now);
             notices.extend(self.act(decision, host, mode));
-            let outcomes = self.outcomes.note_decision(&self.policy, &pods, host.oom_kills(), now);
+            let outcomes =
+                self.outcomes.note_decision(&self.policy, &pods, &self.pods, host.oom_kills(), now);
             notices.extend(outcomes.into_iter().map(Notice::Outcome));
             for pod in &pods {
                 self.pods.retire(pod, self.policy.victim(&pod.uid).is_some(), now);
@@ -180,6 +180,11 @@ impl Killer {
                 let sent = enforcer.signal(&target, stop);
                 self.problems.note("signalling", sent.as_ref());
                 self.policy.note_signal(&pod.uid, sent.is_err(), host.now());
+                if first && matches!(pod.last_call, Some(Ok(_))) {
+                    let notice = self.pods.called_at(&pod.uid).map(|at| host.now() - at);
+                    let lead = self.flags.last_call_lead;
+                    notices.push(Notice::LastCallOver { pod: pod.clone(), notice, lead });
+                }
                 if first && let Err(cause) = sent {
                     notices.push(Notice::SignalFailed { pod, action, cause });
                     continue;
@@ -189,10 +194,14 @@ impl Killer {
             notices.push(Notice::Step { pod, action, blamed, at: host.now() });
         }
         if let Mode::Live(enforcer) = mode {
-            for (candidate, _foreseen) in decision.last_calls {
+            for (candidate, reason) in decision.last_calls {
                 let Some(target) = Target::of(candidate, &self.pods, host) else { continue };
-                let sent = enforcer.signal(&target, Stop::LastCall);
-                notices.push(Notice::LastCall(target.pod().clone(), sent));
+                let (pod, deliveries) = (target.pod().clone(), enforcer.call(&target));
+                if deliveries.iter().any(Delivery::arrived) {
+                    self.pods.record_call(&pod.uid, host.now());
+                }
+                let blamed = reason.blame().and_then(|blame| self.blamed(blame));
+                notices.push(Notice::LastCall { pod, deliveries, reason, blamed });
             }
             for candidate in decision.squeezes {
                 let Some(target) = Target::of(candidate, &self.pods, host) else { continue };

@@ -36,8 +36,6 @@ pub enum Step {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// The signal that the pod has asked for, to each main process. It comes before any deadline.
-    LastCall,
     /// SIGTERM to the containers that may not have had it, SIGKILL to those that have.
     Terminate,
     /// SIGKILL to every container. Repeated for as long as there are processes.

@@ -6,9 +6,10 @@ use tokio::sync::mpsc::UnboundedReceiver;
 use tokio::sync::watch;
 
 use super::fleet::FleetCounters;
+use super::last_call::{Telling, tell_of_call, tell_of_kill};
 use super::metrics::Counters;
 use super::{explain, explain_impasse, explain_sparing};
-use crate::capping::killer::{KILL_PATH, MEMORY, Notice};
+use crate::capping::killer::{Delivery, KILL_PATH, MEMORY, Notice, Outcome};
 use crate::capping::policy::{Action, CapReason, Step, Stop};
 use crate::cluster::{Cluster, Event, Events, Node, Pod, Pods, Seen, Severity, Subject};
 use crate::observe::Metrics;
@@ -57,15 +58,31 @@ impl Announcer {
                 Notice::CannotHelp { impasse, pods } => {
                     self.cannot_help(explain_impasse(&impasse, &pods))
                 }
-                Notice::LastCall(pod, sent) => self.last_call(&pod, sent),
+                Notice::LastCall { pod, deliveries, reason, blamed } => {
+                    self.counters
+                        .last_calls
+                        .inc_by(deliveries.iter().any(Delivery::arrived).into());
+                    let why = explain(&pod.uid, &reason, blamed.as_deref());
+                    self.tell_the_owner(
+                        &pod,
+                        "last call",
+                        "Signal",
+                        tell_of_call(&deliveries, &why),
+                    );
+                }
+                Notice::LastCallOver { pod, notice, lead } => {
+                    if let Some(telling) = tell_of_kill(notice, lead) {
+                        self.tell_the_owner(&pod, "last call missed", "Kill", telling);
+                    }
+                }
                 Notice::InvalidLastCall(pod) => self.invalid_last_call(&pod),
-                Notice::Outcome(outcome) => self.fleet.count(outcome),
+                Notice::Outcome(outcome) => self.outcome(&outcome),
                 Notice::Squeezing(pod) => {
                     tracing::info!(pod = pod.path(), uid = pod.uid, "squeezing its page cache");
                 }
                 Notice::SignalFailed { pod, action, cause } => {
                     // The pod's other containers may well have been reached.
-                    self.counters.count_kill(&action.reason);
+                    self.count_kill(&pod, &action.reason);
                     tracing::warn!(
                         pod = pod.path(),
                         uid = pod.uid,
@@ -102,11 +119,11 @@ impl Announcer {
             }
             Step::Cap => self.capped(object, action, blamed, at),
             Step::Signal { stop: Stop::Terminate, .. } => {
-                self.counters.count_kill(&action.reason);
+                self.count_kill(object, &action.reason);
                 tracing::info!(pod, uid, rule, "sent SIGTERM; SIGKILL follows in 2 s");
             }
             Step::Signal { stop: Stop::Kill, first: true } => {
-                self.counters.count_kill(&action.reason);
+                self.count_kill(object, &action.reason);
                 tracing::info!(pod, uid, rule, "killed");
             }
             Step::Signal { .. } => {}
@@ -143,7 +160,12 @@ impl Announcer {
             "grace period capped"
         );
         self.fleet.count_cap(&object.namespace, lost_grace_seconds, dry_run);
-        self.tell_the_workload(object, &why, lost_grace_seconds, dry_run);
+        let (on_workload, loses) = match dry_run {
+            true => ("PodGracePeriodCapDryRun", "would lose"),
+            false => ("PodGracePeriodCapped", "loses"),
+        };
+        let text = format!("{loses} {lost_grace_seconds} s of its grace period. {why}.");
+        self.tell_the_workload(object, on_workload, "CapGracePeriod", &text);
         self.counters.count_cap(&action.reason, dry_run);
         if !dry_run {
             let (cluster, pods) = (self.cluster.clone(), self.pods.clone());
@@ -158,42 +180,66 @@ impl Announcer {
     }
 
     /// The pod is soon gone, and its own Events are then hard to find.
-    fn tell_the_workload(&self, object: &Pod, why: &str, lost_seconds: u64, dry_run: bool) {
-        let (reason, loses) = match dry_run {
-            true => ("PodGracePeriodCapDryRun", "would lose"),
-            false => ("PodGracePeriodCapped", "loses"),
-        };
-        let (name, node) = (&object.name, self.cluster.node_name());
-        let note =
-            format!("Pod {name} on {node} {loses} {lost_seconds} s of its grace period. {why}.");
+    fn tell_the_workload(
+        &self,
+        object: &Pod,
+        reason: &'static str,
+        action: &'static str,
+        text: &str,
+    ) {
+        let note = format!("Pod {} on {} {text}", object.name, self.cluster.node_name());
         let (cluster, events, pod) = (self.cluster.clone(), self.events.clone(), object.clone());
         tokio::spawn(async move {
             if let Some(subject) = cluster.workload_of(&pod).await {
-                let (severity, action) = (Severity::Warning, "CapGracePeriod");
-                events.publish(Event { subject, severity, reason, action, note });
+                events.publish(Event {
+                    subject,
+                    severity: Severity::Warning,
+                    reason,
+                    action,
+                    note,
+                });
             }
         });
     }
 
-    fn last_call(&self, object: &Pod, sent: Result<(), String>) {
-        let note = match sent {
-            Ok(()) => "The pod is about to be ended early. Its containers have \
-                       been sent the signal that it asked for."
-                .to_owned(),
-            Err(cause) => {
-                format!("The pod is about to be ended, and its last call failed: {cause}")
-            }
-        };
-        tracing::info!(pod = object.path(), uid = object.uid, note, "last call");
-        self.counters.last_calls.inc();
-        self.publish(object, "LastCall", "Signal", note);
+    /// Tells the pod, its workload and the log.
+    fn tell_the_owner(&self, object: &Pod, message: &str, action: &'static str, telling: Telling) {
+        let ([on_pod, on_workload], text) = telling;
+        let note = format!("The pod {text}");
+        tracing::info!(pod = object.path(), uid = object.uid, note, "{message}");
+        self.publish(object, on_pod, action, note);
+        self.tell_the_workload(object, on_workload, action, &text);
+    }
+
+    fn count_kill(&self, object: &Pod, reason: &CapReason) {
+        self.counters.count_kill(reason);
+        self.fleet.count_kill(&object.namespace, reason);
+    }
+
+    fn outcome(&self, outcome: &Outcome) {
+        self.fleet.count(outcome);
+        if let Outcome::CutShort { pod, needed, was_cause } = outcome {
+            let text = format!(
+                "finished its shutdown by itself, and needed {} s more than it would have had but \
+                 for the dry run. It was {}the cause of that deadline.",
+                needed.as_secs_f64().ceil(),
+                if *was_cause { "" } else { "not " },
+            );
+            let reasons = ["WouldHaveBeenCutShort", "PodWouldHaveBeenCutShort"];
+            self.tell_the_owner(
+                pod,
+                "would have been cut short",
+                "CapGracePeriod",
+                (reasons, text),
+            );
+        }
     }
 
     fn invalid_last_call(&self, object: &Pod) {
-        let Some(Err(text)) = &object.last_call else { return };
+        let Some(Err(mistake)) = &object.last_call else { return };
         let note = format!(
-            "The annotation gracecap/last-call is {text:?}, so the pod gets no last call. Name a \
-             signal that can be caught, such as SIGUSR1 or SIGQUIT."
+            "The annotation gracecap/last-call has no effect, since {mistake}. Write it as SIGUSR1, \
+             or as worker=SIGQUIT,shipper=SIGUSR1."
         );
         self.publish(object, "InvalidLastCall", "Signal", note);
     }
@@ -222,8 +268,7 @@ impl Announcer {
     }
 
     fn publish(&self, pod: &Pod, reason: &'static str, action: &'static str, note: String) {
-        let (namespace, name, uid) = (pod.namespace.clone(), pod.name.clone(), pod.uid.clone());
-        let subject = Subject::Pod { namespace, name, uid };
+        let subject = Subject::pod(pod);
         self.events.publish(Event { subject, severity: Severity::Warning, reason, action, note });
     }
 }

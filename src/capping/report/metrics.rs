@@ -12,7 +12,7 @@ use crate::kubelet::Source;
 use crate::observe::{Labels, Metrics};
 
 /// The `signal` of the rules that need no pressure.
-const NO_SIGNAL: &str = "none";
+pub(super) const NO_SIGNAL: &str = "none";
 const LAG_BUCKETS: [f64; 9] = [0.05, 0.1, 0.25, 0.5, 1.0, 2.0, 3.0, 5.0, 15.0];
 
 pub struct Counters {
@@ -88,7 +88,7 @@ impl Counters {
     }
 }
 
-fn signal_of(reason: &CapReason) -> &'static str {
+pub(super) fn signal_of(reason: &CapReason) -> &'static str {
     reason.shortage().map_or(NO_SIGNAL, |shortage| shortage.threshold.signal.name())
 }
 

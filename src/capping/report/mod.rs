@@ -4,6 +4,7 @@
 
 mod announce;
 mod fleet;
+mod last_call;
 mod metrics;
 mod record;
 mod words;

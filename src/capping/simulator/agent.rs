@@ -284,8 +284,12 @@ impl Enforcer for Requests {
     fn signal(&mut self, target: &Target, stop: Stop) -> Result<(), String> {
         let pod = index(&target.pod().uid);
         self.kills.extend((stop == Stop::Kill).then_some(pod));
-        self.last_calls.extend((stop == Stop::LastCall).then_some(pod));
         Ok(())
+    }
+
+    fn call(&mut self, target: &Target) -> Vec<crate::capping::killer::Delivery> {
+        self.last_calls.push(index(&target.pod().uid));
+        Vec::new()
     }
 
     fn squeeze(&mut self, target: &Target) {

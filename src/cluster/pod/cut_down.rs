@@ -11,6 +11,9 @@ use super::{Container, EmptyDir, Pod, StoredDeletion, last_call};
 use crate::cluster::Controller;
 use crate::syntax::parse_catchable_signal;
 
+/// The exit code of a container that SIGKILL ended.
+const KILLED: i32 = 128 + 9;
+
 /// A pod by its object alone. Each item of a list is cut down to this as soon as it is read.
 #[derive(Deserialize)]
 #[serde(from = "Wire")]
@@ -57,6 +60,8 @@ impl From<Wire> for Parsed {
             controller,
             ready: status.ready_condition().is_some_and(|it| it.status == "True"),
             finished: status.is_finished(),
+            was_killed: (status.container_statuses.iter())
+                .any(|it| it.state.terminated.as_ref().is_some_and(|it| it.exit_code == KILLED)),
             // `status.reason` will not do: the kubelet drops it if the containers exit with 0. The
             // message tells this from a preemption or a shutdown.
             is_evicted: status.conditions.iter().any(|it| {

@@ -45,6 +45,8 @@ pub struct Pod {
     pub ready_since: Option<Timestamp>,
     /// Succeeded or Failed.
     pub finished: bool,
+    /// A regular container has exited as SIGKILL makes it, whoever sent that.
+    pub was_killed: bool,
     /// The kubelet has evicted it because the node was short.
     pub is_evicted: bool,
     /// Its containers may run in a sandbox or a virtual machine.

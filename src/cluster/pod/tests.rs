@@ -301,6 +301,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         finalizers: vec!["keep".into()],
         ready: true,
         finished: true,
+        was_killed: false,
         priority: 5,
         grace_period_seconds: 60,
         pre_stop_sleep_seconds: 9,

@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use xtask::lab::NODE_NAME;
 use xtask::lab::image::BUSYBOX;
 use xtask::prometheus::Prometheus;
-use xtask::stage::{LabPod, Setup, Spec, Stage, Undo};
-use xtask::wait_for;
+use xtask::stage::{LabPod, NODE, Setup, Spec, Stage, Undo};
+use xtask::{holds_for, wait_for};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const REASON: &str = "StuckTerminating";
@@ -136,6 +136,43 @@ fn each_stuck_pod_explains_itself_even_with_the_runtime_stopped() -> Result<()> 
     assert_eq!(stage.events(&AFTER_THE_EXIT[0].path(), REASON)?.len(), 1);
     assert_eq!([patient.events(REASON)?, healthy.events(REASON)?].concat(), [""; 0]);
     assert!(patient.keeps_its_grace()? && healthy.is_unharmed()?);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_pod_that_has_exited_and_keeps_what_is_short_is_named_on_the_node() -> Result<()> {
+    let stage = Stage::new(Setup::MANAGED)?;
+    let [grower] = stage.start([Spec::obedient("grower").request("memory", "500Mi")])?;
+    // Each look starts a process among the pods, which is a moment's drift.
+    holds_for("an idle node forecasts no shortage", 20, || {
+        let nearest = &stage.agent().status()?["nearest"];
+        ensure!(nearest["headroom"].is_u64() && nearest["secondsToGo"].is_null(), "{nearest}");
+        Ok(true)
+    })?;
+
+    let script = "trap exit TERM; dd if=/dev/zero of=/data/file bs=1M count=230; sleep 9999 & wait";
+    let main = json!({"name": "main", "image": BUSYBOX, "command": ["sh", "-c", script],
+        "volumeMounts": [{"name": "data", "mountPath": "/data"}]});
+    let volumes = json!([{"name": "data", "emptyDir": {"medium": "Memory"}}]);
+    let room = stage.room()?;
+    let spec = json!({"hostNetwork": false, "containers": [main], "volumes": volumes});
+    let _holder = start_shell(&stage, "holder", script, spec)?;
+    wait_for("the emptyDir to fill", 120, || Ok(stage.room()? <= room - 230))?;
+    await_running(&stage)?;
+    let _fault = break_the_networks_teardown(&stage)?;
+    let holder = Stuck("holder", "sandbox", "its processes are gone");
+    stage.lab.api.delete(&holder.path(), None)?;
+    wait_for("the pod to exit", 60, || holder.check(&stage.agent().status()?).map(Some))?;
+
+    let earlier = stage.events(NODE, "CannotHelp")?;
+    grower.run("rate 30")?;
+    grower.run(&format!("take {}", stage.room()? + 20))?;
+    let note = wait_for("a Warning on the Node", 60, || {
+        Ok(stage.events(NODE, "CannotHelp")?.into_iter().find(|it| !earlier.contains(it)))
+    })?;
+    eprintln!("{note}");
+    assert!(note.contains("default/holder has exited"), "{note}");
     Ok(())
 }
 

@@ -1,4 +1,4 @@
-//! The images of the agent, the workload and two real databases.
+//! The images of the agent, the workload, two real databases and nginx.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -18,6 +18,7 @@ pub const AGENT_REPOSITORY: &str = "lab/gracecap";
 pub const AGENT_TAG: &str = "dev";
 pub const WORKLOAD: &str = "lab/workload:1";
 pub const REDIS: &str = "lab/redis:1";
+pub const NGINX: &str = "lab/nginx:1";
 pub const POSTGRES: &str = "lab/postgres:1";
 
 /// A commit. Upgrades are tested from it, and benchmarks take it for their baseline.
@@ -88,6 +89,10 @@ pub fn workload() -> Result<Vec<u8>> {
 pub fn redis() -> Result<Vec<u8>> {
     // One program, which goes by the name that it is started under.
     from_debian(REDIS, "redis-server", &["/usr/bin/redis-server"], &[])
+}
+
+pub fn nginx() -> Result<Vec<u8>> {
+    from_debian(NGINX, "nginx", &["/usr/sbin/nginx"], &[])
 }
 
 pub fn postgres() -> Result<Vec<u8>> {

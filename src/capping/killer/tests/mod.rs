@@ -1,6 +1,7 @@
 //! The killer on a fixture tree, where `cgroup.kill` is a plain file and nothing can die.
 
 mod disk;
+mod last_call;
 mod outcomes;
 mod runtimes;
 mod versions;

@@ -68,3 +68,48 @@ fn so_does_a_visit_of_the_oom_killer() {
     node.tree.put("proc/vmstat", "oom_kill 6");
     assert_eq!(after_the_exit(&mut node), [Outcome::AvoidableOomKill]);
 }
+
+/// The price of a victim that goes on for `seconds`, and whose container then exits with `code`.
+fn price(mut node: Node, seconds: u64, code: i32) -> Vec<(u64, bool)> {
+    outcomes(&mut node, seconds);
+    let exit = json!([{"state": {"terminated": {"exitCode": code}}}]);
+    let mut finished = deleted();
+    finished["status"] = json!({"phase": "Failed", "containerStatuses": exit});
+    node.add("drainer", 0, finished);
+    let cut_short = after_the_exit(&mut node).into_iter().filter_map(|outcome| match outcome {
+        Outcome::CutShort { needed, was_cause, .. } => Some((needed.as_secs(), was_cause)),
+        _ => None,
+    });
+    cut_short.collect()
+}
+
+#[test]
+fn a_shutdown_that_finishes_is_part_of_the_price_even_if_the_node_came_to_harm() {
+    let mut node = under_pressure();
+    node.add("healthy", 20, evicted());
+    let [(needed, was_cause)] = price(node, 40, 0)[..] else { panic!("it was not counted once") };
+    assert!((41..=44).contains(&needed) && !was_cause, "{needed} s, {was_cause}");
+}
+
+#[test]
+fn one_that_is_killed_anyway_or_was_not_in_a_dry_run_is_not() {
+    assert_eq!(price(under_pressure(), 40, 137), []);
+    let mut live = Node::new(&[]);
+    assert_eq!(grow_into_a_shortage(&mut live), [Outcome::Victim { dry_run: false }]);
+    assert_eq!(price(live, 1, 0), []);
+}
+
+#[test]
+fn the_price_says_whether_the_pod_was_the_cause() {
+    let mut node = Node::new(&["--dry-run"]);
+    grow_into_a_shortage(&mut node);
+    assert_eq!(price(node, 9, 0), [(10, true)]);
+}
+
+fn grow_into_a_shortage(node: &mut Node) -> Vec<Outcome> {
+    node.add("drainer", 900, deleted());
+    outcomes(node, 3);
+    node.tree.put(&format!("{PODS}/poddrainer/memory.current"), (1850 * MI).to_string());
+    node.set_available(50);
+    outcomes(node, 3)
+}
