@@ -33,8 +33,9 @@ fn each_awkward_pod_is_ended_but_no_critical_or_static_one() -> Result<()> {
     }
     critical.run(&format!("leave {SOFT_PRESSURE}"))?;
 
+    // They go one at a time, each with its own cap.
     for pod in &victims {
-        pod.await_death(40)?;
+        pod.await_death(120)?;
         assert_capped(pod, "Unblock", &["soft"])?;
     }
     // The kubelet had not yet signalled these two, so the agent gave them time to clean up.

@@ -55,7 +55,8 @@ fn the_agents_own_threshold_ends_the_pod_at_once() -> Result<()> {
 #[ignore = "needs the lab: cargo xtask test"]
 fn a_hard_threshold_from_a_new_kubelet_flag_is_followed_with_no_cap() -> Result<()> {
     const LEVEL: f64 = (450 << 20) as f64;
-    let stage = Stage::new(Setup::DEFAULT)?;
+    // It comes last with this kubelet, so no other test has to undo its restart.
+    let stage = Stage::new(Setup::HARD_ONLY)?;
     let agent = stage.agent();
     let hard_level =
         || agent.metric("threshold", &[("signal", "memory.available"), ("kind", "hard")]);

@@ -37,8 +37,13 @@ fn a_layer_that_is_always_full_is_not_taken_for_imagefs() -> Result<()> {
 fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() -> Result<()> {
     let mut stage = Stage::new(SETUP)?;
     let with_volume = |name| Spec::stubborn(name).empty_dir(json!({}));
-    let [hider, innocent, healthy] =
-        stage.start([with_volume("hider"), with_volume("innocent"), Spec::obedient("healthy")])?;
+    // The healthy pod heads the ranking, since a drain that did would be ended for that alone.
+    let [hider, innocent, healthy] = stage.start([
+        with_volume("hider"),
+        with_volume("innocent").request("ephemeral-storage", "400Mi"),
+        Spec::obedient("healthy").empty_dir(json!({})),
+    ])?;
+    healthy.run("file /data/own 10")?;
     innocent.run("file /data/own 300")?;
     hider.drain()?;
     innocent.drain()?;
@@ -49,7 +54,7 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
     std::thread::sleep(std::time::Duration::from_secs(6));
     hider.run(&format!("hide /data/hidden {}", stage.room_above("/", 15)?))?;
 
-    await_spared_because(&stage, &innocent, "may hold deleted ones open")?;
+    await_spared_because(&stage, &innocent, "not what is filling the disk")?;
     holds_for("both live", 6, || Ok(innocent.keeps_its_grace()? && hider.keeps_its_grace()?))?;
 
     stage.set_up(Setup::agent_alone(&[
