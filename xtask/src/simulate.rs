@@ -16,17 +16,21 @@ const OPTIMISED: [&str; 4] = [
 
 #[derive(clap::Args)]
 pub struct Args {
-    #[arg(default_value_t = 100_000)]
+    #[arg(default_value_t = 10_000)]
     histories: u64,
     /// Print the timeline of this one history instead
     #[arg(long)]
     seed: Option<u64>,
+    /// Also score the same histories with no agent, and with --act-ahead=false
+    #[arg(long)]
+    peers: bool,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
         let mut test = optimised_test("simulator::tests::scoreboard");
         test.env("SIMULATE_HISTORIES", self.histories.to_string());
+        test.envs(self.peers.then_some(("SIMULATE_PEERS", "1")));
         test.envs(self.seed.map(|seed| ("SIMULATE_SEED", seed.to_string()))).run()
     }
 }

@@ -85,7 +85,7 @@ impl Ledger {
 
     pub fn enter_victim(&mut self, victim: Candidate, deadline: Instant) {
         self.cancel(&victim.uid);
-        self.enter_all(&victim, Source::Victim, deadline);
+        self.enter(&victim, Source::Victim, deadline);
     }
 
     /// For a victim that will not be ended after all.
@@ -100,42 +100,29 @@ impl Ledger {
             return false;
         }
         if last.is_none() {
-            self.enter(&pod, Source::Squeeze, Resource::Memory, now, now + SQUEEZE_TAKES);
+            self.enter(&pod, Source::Squeeze, now);
         }
         self.squeezed_at.insert(pod.uid.clone(), now);
         true
     }
 
     /// The credit that a squeeze of the pod would earn.
-    pub fn squeezable(&self, pod: Candidate) -> u64 {
+    pub fn squeezable(&self, pod: Candidate, shortage: &Shortage) -> u64 {
         let earns = pod.page_cache >= LEAST_SQUEEZE && !self.squeezed_at.contains_key(&pod.uid);
-        if earns { pod.page_cache } else { 0 }
+        if earns && shortage.counts_cache() { pod.page_cache } else { 0 }
     }
 
-    fn enter_all(&mut self, pod: &MeasuredPod, source: Source, from: Instant) {
-        for resource in pod.usage.keys().copied() {
-            self.enter(pod, source, resource, from, from + patience(resource));
-        }
-    }
-
-    fn enter(
-        &mut self,
-        pod: &MeasuredPod,
-        source: Source,
-        resource: Resource,
-        from: Instant,
-        expires: Instant,
-    ) {
-        let (uid, amount) = (pod.uid.clone(), to_come(pod, source, resource, from));
-        self.entries.push(Entry {
-            uid,
+    fn enter(&mut self, pod: &MeasuredPod, source: Source, from: Instant) {
+        self.entries.extend(pod.usage.keys().map(|&resource| Entry {
+            uid: pod.uid.clone(),
             source,
             resource,
-            amount,
+            amount: to_come(pod, source, resource, from),
             from,
-            expires,
+            expires: from
+                + if source == Source::Squeeze { SQUEEZE_TAKES } else { patience(resource) },
             has_returned: false,
-        });
+        }));
     }
 
     /// `pods` is every pod of the node; any other is forgotten.
@@ -145,35 +132,26 @@ impl Ledger {
         self.entries.retain_mut(|entry| {
             let Some(pod) = find(&entry.uid) else { return false };
             let left = to_come(pod, entry.source, entry.resource, now.max(entry.from));
-            entry.amount = if now < entry.from { left } else { entry.amount.max(left) };
-            if entry.from <= now && left <= entry.amount / 2 {
+            if now < entry.from || entry.source == Source::Squeeze {
+                entry.amount = left;
+            } else if left <= entry.amount / 2 {
                 let lag = if entry.resource.is_disk() { DISK_LAG } else { MEMORY_LAG };
                 (entry.has_returned, entry.expires) = (true, entry.expires.min(now + lag));
             }
             now < entry.expires
         });
-        let mut were_running = std::mem::take(&mut self.running);
+        self.running.retain(|uid| find(uid).is_some());
         for pod in pods {
-            match (pod.liveness(), were_running.take(&pod.uid)) {
-                (Liveness::Running, uid) => {
-                    self.running.insert(uid.unwrap_or_else(|| pod.uid.clone()));
-                }
-                (Liveness::Starting, uid) => self.running.extend(uid),
-                (Liveness::Exited, Some(_))
-                    if pod.will_be_torn_down && !self.is_victim(pod, now) =>
-                {
-                    self.cancel(&pod.uid);
-                    self.enter_all(pod, Source::Teardown, now);
-                }
-                (Liveness::Exited, _) => {}
+            if pod.liveness() == Liveness::Running && !self.running.contains(&pod.uid) {
+                self.running.insert(pod.uid.clone());
+            } else if pod.liveness() == Liveness::Exited
+                && self.running.remove(&pod.uid)
+                && pod.will_be_torn_down
+                && !self.entries.iter().any(|it| it.uid == pod.uid && it.source == Source::Victim)
+            {
+                self.enter(pod, Source::Teardown, now);
             }
         }
-    }
-
-    fn is_victim(&self, pod: &MeasuredPod, now: Instant) -> bool {
-        self.entries
-            .iter()
-            .any(|it| it.uid == pod.uid && it.source == Source::Victim && it.from <= now)
     }
 
     /// A signal that is no longer short shows what has returned. To count that again would hide new pressure.

@@ -28,7 +28,7 @@ use super::{
 ///   signal but a last call comes before it.
 /// - Under a soft threshold no pod gets less than the cap.
 /// - What is known of a pod is forgotten at the first decision that it is missing from.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub(super) rules: Rules,
     pub(super) readings: Readings,
@@ -67,22 +67,7 @@ pub struct Decision<'a> {
 
 impl Policy {
     pub fn new(rules: Rules) -> Self {
-        Self {
-            rules,
-            readings: Readings::default(),
-            shortages: Shortages::default(),
-            history: History::default(),
-            ledger: Ledger::default(),
-            victims: BTreeMap::new(),
-            reported: BTreeMap::new(),
-            called: BTreeSet::new(),
-            has_terminating: false,
-            has_candidate: false,
-            decided_at: None,
-            severity_at_decision: 0,
-            next_due: None,
-            cannot_help: false,
-        }
+        Self { rules, ..Self::default() }
     }
 
     /// Deadlines stand, and so do the timers of thresholds that are unchanged.
@@ -247,7 +232,7 @@ impl Policy {
     /// Candidates lose their page cache before anyone is ended, starting early enough to be done in time.
     fn squeezes<'a>(&mut self, pods: &'a [MeasuredPod], now: Instant) -> Vec<Candidate<'a>> {
         let is_wanted = self.shortages.all().any(|it| {
-            let is_coming = it.margin > 0 && it.is_reached_within(SQUEEZE_TAKES);
+            let is_coming = self.rules.act_ahead && it.is_reached_within(SQUEEZE_TAKES);
             self.rules.acts_on(&it.threshold) && it.counts_cache() && (it.is_short() || is_coming)
         });
         (pods.iter().filter_map(Candidate::of))

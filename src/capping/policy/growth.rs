@@ -7,7 +7,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::{Growth, Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise};
+use super::{
+    Blame, Cause, Growth, Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise,
+};
 
 /// One peak is kept for each slot of this many seconds.
 const SLOT_SECONDS: u64 = 5;
@@ -17,12 +19,21 @@ const WINDOW_SLOTS: u32 = 24;
 const SLOTS_BEFORE: u32 = 4;
 /// Something "grows" if it has grown by at least a quarter of the largest growth.
 const SHARE: u64 = 4;
+/// Two measurements of a healthy pod, which is the least that can show whether it grows.
+const LEAST_HISTORY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Grower<'a> {
     /// `None` for the node's own daemons, which are whatever no pod accounts for.
     pub pod: Option<&'a MeasuredPod>,
     pub growth: Growth,
+}
+
+impl Grower<'_> {
+    pub fn blame(&self) -> Blame {
+        let cause = self.pod.map_or(Cause::Daemons, |pod| Cause::Pod(pod.uid.clone()));
+        Blame { cause, growth: self.growth }
+    }
 }
 
 /// Page cache is followed apart from the rest, so that a squeeze leaves no peak to hide a leak.
@@ -79,9 +90,10 @@ impl History {
         growers
     }
 
-    /// When the pod's use of `resource` was first measured.
-    pub fn known_since(&self, pod: &MeasuredPod, resource: Resource) -> Option<Instant> {
-        Some(self.pods.get(&pod.uid)?.get(Part::Held(resource))?.began_at)
+    /// Whether it is too soon to say if the pod grows.
+    pub fn is_new(&self, pod: &MeasuredPod, resource: Resource, now: Instant) -> bool {
+        let series = self.pods.get(&pod.uid).and_then(|it| it.get(Part::Held(resource)));
+        series.is_none_or(|series| now < series.began_at + LEAST_HISTORY)
     }
 
     /// `pods` is every pod of the node; any other is forgotten.

@@ -49,9 +49,9 @@ impl Policy {
         pods: &'a [MeasuredPod],
         now: Instant,
     ) -> Option<End<'a>> {
-        let candidates = pods.iter().filter_map(Candidate::of).filter(|_| shortage.counts_cache());
-        let squeezable =
-            candidates.map(|pod| self.ledger.squeezable(pod)).fold(0, u64::saturating_add);
+        let candidates = pods.iter().filter_map(Candidate::of);
+        let squeezable = candidates.map(|pod| self.ledger.squeezable(pod, shortage));
+        let squeezable = squeezable.fold(0, u64::saturating_add);
         let room = shortage.headroom().saturating_add(squeezable).saturating_sub(shortage.margin);
         let (judged, wait) = match shortage.met_since() {
             Some(_) => (*shortage, Duration::ZERO),

@@ -2,9 +2,10 @@
 //! would hang on a terminating pod that has passed one.
 
 /// Which limits this node's kubelet enforces.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum StorageLimits {
     /// `localStorageCapacityIsolation` is off.
+    #[default]
     None,
     /// Those of emptyDirs, of the whole pod and of its regular containers.
     WithoutSidecars,

@@ -8,7 +8,7 @@ use super::{MIB, Policy, Resource, Shortage};
 /// in at once. With no candidate there is nobody to end, and samples only start the timers.
 const FILL_WITH_CANDIDATE: f64 = (10 * 1024 * MIB) as f64;
 const FILL_WITHOUT: f64 = (1024 * MIB) as f64;
-/// At this rate memory goes through its least margin between two [`FAST`] decisions.
+/// At this rate 16Mi of memory go between two [`FAST`] decisions, so they come five times as often.
 const RUSH: f64 = (160 * MIB) as f64;
 /// A disk with less room than this could be at its threshold within four slow samples at 1 GB/s.
 const LITTLE_DISK: u64 = 4 * 1024 * MIB;

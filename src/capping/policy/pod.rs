@@ -112,6 +112,12 @@ impl MeasuredPod {
         }
     }
 
+    /// How much more memory it can take before its own cgroup's OOM killer comes.
+    pub fn room_under_limit(&self) -> u64 {
+        let held = self.holds(Resource::Memory).unwrap_or_default();
+        self.memory_limit.map_or(u64::MAX, |limit| limit.saturating_sub(held))
+    }
+
     pub fn request(&self, resource: Resource) -> u64 {
         match resource {
             Resource::Memory => self.memory_request,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{MeasuredPod, StorageLimits, Threshold};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Rules {
     pub thresholds: Vec<Threshold>,
     /// `evictionMaxPodGracePeriod`, unless it is negative.

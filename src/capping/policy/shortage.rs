@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::low_timer::{KUBELET_PERIOD, LowTimer};
 use super::rate::{LONGEST_WINDOW, Rate};
-use super::{MIB, Reading, Readings, Resource, Rules, Signal, Threshold};
+use super::{Reading, Readings, Resource, Rules, Signal, Threshold};
 
 /// What ending a pod needs: to notice, to measure the pods and to signal. For memory it is five times
 /// the longest that `bench reaction` has measured. Pids are sampled less often, and a disk's writer is
@@ -14,10 +14,6 @@ const PIDS_LEAD: Duration = Duration::from_secs(1);
 const DISK_LEAD: Duration = Duration::from_secs(2);
 /// From a kill until the kubelet has removed the pod's volumes: 4 to 6 s on the lab's node.
 pub const TEARDOWN: Duration = Duration::from_secs(6);
-/// Covers what daemons take between two samples, which matters beside a slow fall.
-const LEAST_MARGIN: u64 = 16 * MIB;
-/// The margin is at most a twentieth of capacity, so that a burst on a roomy node ends nobody.
-const CAPACITY_PER_MARGIN: u64 = 20;
 /// A threshold is near when the fall would reach it this soon, and stays near for as long again.
 /// Pods are then measured often enough to show who is growing.
 const NEAR: Duration = Duration::from_secs(30);
@@ -153,14 +149,9 @@ impl Shortage {
         let resource = self.resource();
         let teardown =
             if resource.is_disk() { TEARDOWN.mul_f64(1.0 - share) } else { Duration::ZERO };
-        let by_rate = self.fall_in(lead(resource) + teardown);
-        let margin = match self.threshold.signal {
-            // No kubelet watches this one, so what must not be reached is the OOM killer, at 0.
-            Signal::MemAvailable => by_rate.saturating_sub(self.level()),
-            Signal::Memory | Signal::AllocatableMemory => by_rate.max(LEAST_MARGIN),
-            Signal::Bytes(_) | Signal::Inodes(_) | Signal::Pids => by_rate,
-        };
-        Self { margin: margin.min(self.reading.capacity / CAPACITY_PER_MARGIN), ..self }
+        // No kubelet watches `MemAvailable`, so there what must not be reached is the OOM killer, at 0.
+        let leeway = if self.threshold.signal == Signal::MemAvailable { self.level() } else { 0 };
+        Self { margin: self.fall_in(lead(resource) + teardown).saturating_sub(leeway), ..self }
     }
 }
 
@@ -212,7 +203,10 @@ impl Shortages {
             self.watch(&rules.thresholds, now);
         }
         for signal in Signal::ALL {
-            self.rates[signal.index()].note(readings.get(signal).map(|it| it.available), now);
+            // Cache that comes or goes is no fall, and while the kernel makes room out of it, it hides one.
+            let cache = |it: Reading| if signal.counts_cache() { it.reclaimable } else { 0 };
+            let left = readings.get(signal).map(|it| it.available.saturating_add(cache(it)));
+            self.rates[signal.index()].note(left, now);
         }
         self.current.clear();
         for watched in &mut self.watched {

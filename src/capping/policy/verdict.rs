@@ -70,19 +70,20 @@ pub struct Spared {
     pub reason: SpareReason,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Blame {
     pub cause: Cause,
     pub growth: Growth,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Cause {
     /// By UID.
     Pod(String),
     /// Whatever no pod accounts for.
     Daemons,
     /// Nothing has grown lately.
+    #[default]
     Nothing,
 }
 

@@ -90,6 +90,8 @@ fn add_pods(history: &mut History, drains: usize, dice: &mut Dice) {
     let has_a_dry_run = dice.chance(0.15);
     for index in 0..drains {
         let rooms = rooms.map(|room| room * 3.0 / drains.max(3) as f64);
+        // Whatever the node's size, a drain may be too small for its end to cure anything.
+        let rooms = rooms.map(|room| dice.scaled(room.min(400.0), room));
         let mut drain = pod(format!("drain-{index}"), rooms, (0.02, 0.12), 0.7, dice);
         let deleted = WARM_UP + if index == 0 { 0.0 } else { dice.between(0.0, 10.0) };
         drain.drains = Some((deleted, deleted + dice.between(40.0, 200.0)));
@@ -142,7 +144,7 @@ fn pod(
         memory_request: request * memory,
         disk_request: request * disk,
         memory: Curve { drift, ..Curve::flat(memory) },
-        cache: Curve::flat(memory * dice.between(0.0, 0.2)),
+        cache: Curve::flat(memory * dice.between(-0.2, 0.2).max(0.0)),
         rereads: dice.pick(&[0.0, 1.0, 100.0]),
         disk: Curve::flat(disk),
         ..PodScript::default()

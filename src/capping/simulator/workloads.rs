@@ -32,6 +32,8 @@ pub enum Workload {
     Replace,
     /// A healthy pod grows as a plateau does, within its request.
     Neighbour,
+    /// The same, but it stops up to 32 MiB short of the threshold.
+    NearMiss,
     /// A healthy pod's heap rises and falls. In half of the histories a drain leaks slowly too.
     Heap,
     /// A healthy pod grows without end.
@@ -49,7 +51,7 @@ pub struct Growth {
 }
 
 impl Workload {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 17] = [
         Self::Steady,
         Self::Leak,
         Self::Steps,
@@ -63,6 +65,7 @@ impl Workload {
         Self::HotCache,
         Self::Replace,
         Self::Neighbour,
+        Self::NearMiss,
         Self::Heap,
         Self::HealthyLeak,
         Self::Daemon,
@@ -95,7 +98,10 @@ impl Workload {
     pub fn add_to(self, history: &mut History, growth: Growth, dice: &mut Dice) {
         let Growth { is_on_disk, rate, room } = growth;
         let from = WARM_UP + dice.scaled(0.1, 20.0);
-        let amount = room * dice.between(0.3, 2.0);
+        let amount = match self {
+            Self::NearMiss => (room - dice.between(0.0, 32.0)).max(0.0),
+            _ => room * dice.between(0.3, 2.0),
+        };
         let healthy = history.pods.iter().position(|pod| pod.drains.is_none()).unwrap();
         let grow = |pod: &mut PodScript, shape| {
             let curve = if is_on_disk { &mut pod.disk } else { &mut pod.memory };
@@ -160,7 +166,7 @@ impl Workload {
                 };
                 grow(pods.push_mut(new), Shape::Ramp { rate, amount });
             }
-            Self::Neighbour => {
+            Self::Neighbour | Self::NearMiss => {
                 let pod = &mut pods[healthy];
                 let spare = amount * dice.between(1.0, 1.5);
                 pod.memory_request = 1.2 * pod.memory.base + spare;

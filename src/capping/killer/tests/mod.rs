@@ -406,7 +406,7 @@ fn status_foretells_what_the_killer_then_does() {
     expect_test::expect![[r#"
         SIGNAL                       AVAILABLE  TREND            THRESHOLD  LEVEL    HEADROOM  MARGIN  MET  SOURCE
         MemAvailable                 50Mi       falling 950Mi/s  hard       100Mi    -50Mi     185Mi   YES  agent default
-        memory.available             1.1Gi      not falling      hard       204.8Mi  891.2Mi   16Mi    no   flag --eviction-hard
+        memory.available             1.1Gi      not falling      hard       204.8Mi  891.2Mi   0       no   flag --eviction-hard
         allocatableMemory.available  unknown    -                none       -        -         -       -    -
         nodefs.available             unknown    -                none       -        -         -       -    -
         imagefs.available            unknown    -                none       -        -         -       -    -
@@ -440,7 +440,7 @@ fn status_foretells_what_the_killer_then_does() {
               "headroom": 934490928,
               "kind": "hard",
               "level": 214748368,
-              "margin": 16777216,
+              "margin": 0,
               "met": false,
               "minimumReclaim": 0,
               "source": "flag --eviction-hard"

@@ -37,7 +37,7 @@ fn a_healthy_leaker_goes_first_although_drains_are_most_of_the_growth() {
             scene.add_modest(uid, mi);
         }
         let growers = [("leaker", leak), ("a", 2.0), ("b", 2.0), ("c", 2.0)];
-        assert_eq!(capped(scene.grow(MEMORY, &growers, 66.0)), expected);
+        assert_eq!(capped(scene.grow(MEMORY, &growers, 67.0)), expected);
     }
 }
 

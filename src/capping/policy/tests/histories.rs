@@ -127,6 +127,7 @@ impl Node {
 #[derive(Default)]
 struct Referee {
     first_low: HashMap<usize, Instant>,
+    seen: Vec<(Instant, Readings)>,
     deadlines: HashMap<String, Instant>,
     signalled: HashSet<String>,
     stuck: HashSet<String>,
@@ -166,6 +167,15 @@ impl Referee {
         }
     }
 
+    /// No rate is higher than the last 20 s of fall taken in one lead, and a disk's margin is four leads.
+    fn widest_margin(&self, signal: Signal, now: Instant) -> u64 {
+        let recent = self.seen.iter().rev().take_while(|(at, _)| now - *at <= seconds(20.0));
+        let mut levels = recent.filter_map(|(_, it)| Some(it.get(signal)?.available));
+        let latest = levels.next().unwrap_or_default();
+        let fall = levels.max().unwrap_or_default().saturating_sub(latest);
+        if signal.resource().is_disk() { 4 * fall } else { fall }
+    }
+
     fn is_justified(
         &self,
         action: &Action,
@@ -181,8 +191,8 @@ impl Referee {
             return overdue || pod.storage.is_some();
         };
         rules.thresholds.iter().enumerate().any(|(index, it)| {
-            let margin =
-                if rules.act_ahead && it.is_hard() && !pod.is_stateful { CAPACITY / 20 } else { 0 };
+            let may_go_early = rules.act_ahead && it.is_hard() && !pod.is_stateful;
+            let margin = if may_go_early { self.widest_margin(it.signal, now) } else { 0 };
             let target = it.level.of(CAPACITY) + it.minimum_reclaim.of(CAPACITY).max(margin);
             let waited =
                 self.first_low.get(&index).is_some_and(|since| now >= *since + it.grace_period / 2);
@@ -209,6 +219,7 @@ fn play(rules: &Rules, mut node: Node) -> usize {
                 referee.first_low.entry(index).or_insert(now);
             }
         }
+        referee.seen.push((now, readings));
         policy.observe(readings, now);
         let news: Vec<_> =
             node.scripts.iter().filter_map(|it| Some(it.deleted?.max(it.born))).collect();

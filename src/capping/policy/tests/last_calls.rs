@@ -14,7 +14,7 @@ fn scene(period: u64, asks: bool) -> Scene {
 fn it_comes_once_ten_seconds_before_a_foreseen_kill_and_does_not_move_the_kill() {
     let grow = |scene: &mut Scene| scene.grow(Signal::Memory, &[("worker", 20.0)], 60.0);
     let mut asking = scene(0, true);
-    assert_eq!(grow(&mut asking), ["19 worker called"]);
+    assert_eq!(grow(&mut asking), ["20 worker called"]);
     assert_eq!(grow(&mut asking), grow(&mut scene(0, false)));
 }
 
@@ -37,5 +37,5 @@ fn none_comes_for_one_burst_for_anothers_growth_or_in_a_dry_run() {
 
     let mut dry = scene(0, true);
     dry.pod("worker").is_dry_run = true;
-    assert_eq!(dry.grow(Signal::Memory, &[("worker", 20.0)], 60.0), ["29 worker protect until 29"]);
+    assert_eq!(dry.grow(Signal::Memory, &[("worker", 20.0)], 60.0), ["30 worker protect until 30"]);
 }

@@ -11,12 +11,12 @@ fn scene(signal: Signal, act_ahead: bool) -> Scene {
 }
 
 #[test]
-fn the_margin_grows_with_the_fall_between_its_bounds() {
+fn the_margin_is_the_fall_in_the_time_that_a_kill_needs() {
     // The MiB per second, and the MiB above the threshold at which the drain is ended.
     for (signal, rate, margin) in [
-        (Signal::AllocatableMemory, 10.0, 15..16),
+        (Signal::AllocatableMemory, 10.0, 2..4),
         (Signal::AllocatableMemory, 200.0, 50..61),
-        (Signal::AllocatableMemory, 2000.0, 100..205),
+        (Signal::AllocatableMemory, 2000.0, 200..601),
         (DISK, 20.0, 37..41),
     ] {
         let mut scene = scene(signal, true);
@@ -36,9 +36,9 @@ fn without_acting_ahead_the_threshold_must_be_met() {
 }
 
 #[test]
-fn a_steady_node_just_above_its_margin_ends_nobody() {
+fn a_steady_node_just_above_its_threshold_ends_nobody() {
     for signal in [Signal::Memory, DISK] {
-        assert_eq!(scene(signal, true).set(signal, 416).run(300.0), NOTHING);
+        assert_eq!(scene(signal, true).set(signal, 401).run(300.0), NOTHING);
     }
 }
 

@@ -72,12 +72,14 @@ fn it_must_be_enough_alone_and_the_first_such_in_the_ranking_goes() {
 }
 
 #[test]
-fn none_is_spent_on_a_pod_that_leaks_past_its_request_or_to_buy_a_moment() {
-    for (cause, rate, seconds) in [("replacement", 5.0, 90.0), ("daemon", 100.0, 4.5)] {
-        let mut scene = scene(MEMORY, rules(&[]));
-        *scene.pod("replacement") = MeasuredPod { priority: 10, ..healthy("replacement", 1) };
-        assert_eq!(scene.grow(MEMORY, &[(cause, rate)], seconds), NOTHING);
-        assert_eq!(scene.spared, [("drain".into(), SpareReason::TooSmall)]);
+fn it_must_buy_a_minute_of_a_leak() {
+    for cause in ["replacement", "daemon"] {
+        for (rate, expected) in [(10.0, "drain protect"), (20.0, "")] {
+            let mut scene = scene(MEMORY, rules(&[]));
+            *scene.pod("replacement") = MeasuredPod { priority: 10, ..healthy("replacement", 1) };
+            let steps = scene.grow(MEMORY, &[(cause, rate)], 450.0 / rate);
+            assert_eq!(capped(steps), expected, "{cause} at {rate} MiB/s");
+        }
     }
 }
 

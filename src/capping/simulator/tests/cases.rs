@@ -21,7 +21,7 @@ fn at_each_phase(history: &History, is_right: impl Fn(&Node) -> bool) {
     for phase in 0..10 {
         let history = History { first_look: phase.into(), ..history.clone() };
         let node = play(&history, &mut Gracecap::new(&history, true));
-        assert!(is_right(&node), "{:?} {:#.1?}", node.damage, node.timeline);
+        assert!(is_right(&node), "{:?} {:?} {:#.1?}", node.damage, node.last_calls, node.timeline);
     }
 }
 
@@ -111,8 +111,8 @@ fn growth_in_steps_gets_the_notice_of_a_smooth_ramp() {
             let ([(called, _)], [(killed, _)]) = (&node.last_calls[..], &node.kills[..]) else {
                 return false;
             };
-            // A kill can come only with a step.
-            (killed - called - 10.0).abs() <= period + 0.5
+            // A kill can come only with a step, and a call only with a decision, once a second.
+            (killed - called - 10.0).abs() <= period + 1.0
         });
     }
 }
