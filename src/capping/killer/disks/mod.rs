@@ -3,6 +3,7 @@
 //! The killer sends a [`DiskPlan`] and gets [`DiskUpdate`]s back. One thread reads free space, and
 //! another has pods' files walked, so that a long walk never hides a fast fall.
 
+mod mailbox;
 mod plan;
 mod spaces;
 mod walker;
@@ -25,7 +26,7 @@ pub struct DiskUpdate {
 }
 
 pub struct DiskThreads {
-    plans: [mpsc::Sender<DiskPlan>; 2],
+    plans: [mailbox::Sender<DiskPlan>; 2],
     current: Option<DiskPlan>,
 }
 
@@ -45,7 +46,7 @@ impl DiskThreads {
 
     pub fn follow(&mut self, plan: DiskPlan) {
         if self.current.as_ref() != Some(&plan) {
-            self.plans.iter().for_each(|thread| drop(thread.send(plan.clone())));
+            self.plans.iter().for_each(|thread| thread.send(plan.clone()));
             self.current = Some(plan);
         }
     }
@@ -55,15 +56,15 @@ impl DiskThreads {
 fn repeat(
     name: &str,
     mut round: impl FnMut(&Disks, &DiskPlan) -> Duration + Send + 'static,
-) -> io::Result<mpsc::Sender<DiskPlan>> {
-    let (plans, inbox) = mpsc::channel::<DiskPlan>();
+) -> io::Result<mailbox::Sender<DiskPlan>> {
+    let (plans, inbox) = mailbox::channel::<DiskPlan>();
     thread::Builder::new().name(name.into()).spawn(move || {
-        let Ok(mut plan) = inbox.recv() else { return };
+        let Ok(mut plan) = inbox.receive(Duration::MAX) else { return };
         let mut disks = plan.directories.locate();
         loop {
-            match inbox.recv_timeout(round(&disks, &plan)) {
+            match inbox.receive(round(&disks, &plan)) {
                 Ok(next) => {
-                    plan = inbox.try_iter().last().unwrap_or(next);
+                    plan = next;
                     disks = plan.directories.locate();
                 }
                 Err(RecvTimeoutError::Timeout) => {}
