@@ -25,6 +25,7 @@ mod task;
 #[cfg(test)]
 pub mod tests;
 mod walk;
+mod written;
 
 pub use activity::Activity;
 pub use cgroup::Kubepods;
@@ -40,3 +41,4 @@ pub use root::Root;
 pub use self_check::check_kill_path;
 pub use task::{Reception, Task};
 pub use walk::Tally;
+pub use written::NodeWrites;

@@ -33,6 +33,7 @@ const NODES: [(&str, &str, &[&str]); 8] = [
             "wide::stuck",
             "wide::taints",
             "wide::upgrade",
+            "wide::writers",
         ],
     ),
     ("trixie", "--debian=trixie --runtime=crun", &["wide::gvisor", "there_is_swap"]),

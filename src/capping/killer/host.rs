@@ -1,21 +1,23 @@
 //! What the killer reads from the machine. None of it touches a disk.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use super::problems::{KILL_PATH, MEMORY, Problems};
 use crate::cluster::Pod;
 use crate::eviction::{Reading, Readings, Signal};
-use crate::host::{self, Kubepods, Meminfo, MemoryUse, PodCgroup, Root};
+use crate::host::{self, Kubepods, Meminfo, MemoryUse, NodeWrites, PodCgroup, Root};
 use crate::kubelet::Behaviour;
 
 pub trait Host {
     fn now(&self) -> Instant;
     /// The signals for memory and pids.
     fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings;
-    /// Finds the pods' cgroups again, for the two calls below.
+    /// Finds the pods' cgroups again, for the calls below.
     fn find_pods(&mut self, problems: &mut Problems);
     fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample;
+    /// For the filesystem on `device`, and those of these pods that have a cgroup.
+    fn written(&self, device: u64, uids: &[&str]) -> Result<Written, String>;
     /// The kernel's count, since the node booted.
     fn oom_kills(&self) -> Option<u64>;
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup>;
@@ -33,6 +35,13 @@ pub struct PodSample {
     pub memory_limit: Option<u64>,
     pub tasks: Option<u64>,
     pub processes: u64,
+}
+
+/// Counters of the bytes written to one disk.
+pub struct Written {
+    pub node: u64,
+    /// By UID.
+    pub pods: BTreeMap<String, u64>,
 }
 
 pub struct RealHost {
@@ -147,6 +156,17 @@ impl Host for RealHost {
             sample.processes = cgroup.pids().map_or(0, |pids| pids.len() as u64);
         }
         sample
+    }
+
+    fn written(&self, device: u64, uids: &[&str]) -> Result<Written, String> {
+        let read = || {
+            let (node, mut pods) = (NodeWrites::read(&self.root, device)?, BTreeMap::new());
+            for (uid, cgroup) in uids.iter().filter_map(|&uid| Some((uid, self.cgroup(uid)?))) {
+                pods.extend(node.of_pod(cgroup)?.map(|bytes| (uid.to_owned(), bytes)));
+            }
+            Ok(Written { node: node.bytes, pods })
+        };
+        read().map_err(|cause: host::Error| format!("only walks can find a writer: {cause}"))
     }
 
     fn oom_kills(&self) -> Option<u64> {

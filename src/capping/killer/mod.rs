@@ -20,12 +20,13 @@ mod tests;
 mod thread;
 mod tracked;
 mod turn;
+mod writers;
 
 pub use enforce::Delivery;
 #[cfg(test)]
 pub use enforce::{Enforcer, Mode, Target};
 #[cfg(test)]
-pub use host::{Host, PodSample};
+pub use host::{Host, PodSample, Written};
 pub use messages::{Input, Notice};
 pub use outcomes::Outcome;
 #[cfg(test)]

@@ -11,6 +11,7 @@ use super::outcomes::Outcomes;
 use super::problems::Problems;
 use super::rules::rules;
 use super::tracked::TrackedPods;
+use super::writers::Writers;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
@@ -38,6 +39,7 @@ pub struct Killer {
     pub(super) pods: TrackedPods,
     pub(super) spaces: Spaces,
     pub(super) problems: Problems,
+    writers: Writers,
     outcomes: Outcomes,
     /// What inputs have given cause to say, until the next turn.
     heard: Vec<Notice>,
@@ -56,6 +58,7 @@ impl Killer {
             version: KubeletVersion::default(),
             pods: TrackedPods::default(),
             problems: Problems::default(),
+            writers: Writers::default(),
             outcomes: Outcomes::default(),
             heard: Vec::new(),
             news_due: None,
@@ -245,9 +248,18 @@ impl Killer {
         host.find_pods(&mut self.problems);
         let now = host.now();
         let counts_pids = self.policy.is_near(Resource::Pids, now);
+        self.writers.step(&self.pods, &self.spaces, host);
+        // Missing counters matter only while a writer is being looked for.
+        let is_needed = self.policy.disk_pace(now).walks_every_pod;
+        let problem = self.writers.problem.as_ref().filter(|_| is_needed);
+        self.problems.note("disk-writers", problem.map_or(Ok(()), Err));
+
         let wanted = self.pods.iter().filter(|it| every_pod || it.object.is_terminating());
         let each = wanted.map(|it| {
-            measure(it, host.read_pod(&it.object, counts_pids), &self.spaces, self.kubelet, now)
+            let sample = host.read_pod(&it.object, counts_pids);
+            let mut pod = measure(it, sample, &self.spaces, self.kubelet, now);
+            self.writers.charge(&mut pod, &self.spaces);
+            pod
         });
         each.collect()
     }

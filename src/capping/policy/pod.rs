@@ -38,7 +38,7 @@ pub struct MeasuredPod {
     /// By its cgroup, since its status is frozen while it terminates. `None` is unknown.
     pub has_processes: Option<bool>,
     pub usage: Usage,
-    /// The part of `usage` that the kubelet does not see, such as deleted files.
+    /// The part of `usage` that the kubelet does not see, such as deleted files or a hostPath.
     pub unseen: Usage,
     /// The part of its memory that the kernel can take back while it runs.
     pub page_cache: u64,

@@ -9,7 +9,7 @@ use super::model::{Gauge, History, Node, Phase, jitter};
 use crate::capping::Flags;
 use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
 use crate::capping::killer::{
-    Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems, Target,
+    Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems, Target, Written,
 };
 use crate::capping::policy::{Step, Stop};
 use crate::capping::report::{explain, explain_sparing};
@@ -257,6 +257,10 @@ impl Host for ModelHost<'_, '_> {
             memory_limit,
             ..PodSample::default()
         }
+    }
+
+    fn written(&self, _: u64, _: &[&str]) -> Result<Written, String> {
+        Err("the model's pods write only where a walk finds it".into())
     }
 
     fn oom_kills(&self) -> Option<u64> {

@@ -154,3 +154,26 @@ fn a_deleted_file_that_is_open_twice_counts_once() {
     holder.kill().and_then(|()| holder.wait()).unwrap();
     assert_eq!(disk.unwrap().parts().map(|part| part.bytes).sum::<u64>() >> 20, 3);
 }
+
+#[test]
+fn writes_are_counted_on_the_whole_disk_with_what_waits_in_the_cache() {
+    let tree = Tree::new();
+    let rows = [(259, 0, "nvme0n1", 10), (259, 1, "nvme0n1p1", 4), (259, 2, "nvme0n10", 20)];
+    let row = |(major, minor, name, sectors): (u32, u32, &str, u64)| {
+        format!("{major:4} {minor:7} {name} 1 1 1 1 1 1 {sectors} 1 0 1 1\n")
+    };
+    tree.put("proc/diskstats", rows.map(row).concat());
+    tree.put("proc/meminfo", "Dirty: 2 kB\nWriteback: 1 kB\n");
+    let put = |file, content| tree.put(&format!("sys/fs/cgroup/kubepods/poda/{file}"), content);
+    put("io.stat", "259:0 rbytes=9 wbytes=700 rios=1\n259:20 rbytes=9 wbytes=5\n");
+    put("memory.stat", "file_dirty 30\n");
+    let pod = &Kubepods::find(&tree.root()).unwrap().pods().unwrap()["a"];
+    let read = |minor| NodeWrites::read(&tree.root(), rustix::fs::makedev(259, minor));
+
+    for (minor, of_node, of_pod) in [(0, 8192, 730), (1, 8192, 730), (2, 13312, 30)] {
+        let writes = read(minor).unwrap();
+        assert_eq!((writes.bytes, writes.of_pod(pod).unwrap()), (of_node, Some(of_pod)));
+    }
+    let error = read(7).err().unwrap().to_string();
+    assert!(error.ends_with("diskstats: expected the device 259:7"), "{error}");
+}

@@ -16,3 +16,4 @@ mod steps;
 mod stuck;
 mod taints;
 mod upgrade;
+mod writers;

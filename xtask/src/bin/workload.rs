@@ -95,12 +95,26 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
         ["burst", size] => memory.burst = size.parse()?,
         ["block", size] => memory.block = size.parse()?,
         ["give", size] => memory.held.truncate(memory.held.len().saturating_sub(size.parse()?)),
-        ["write", path, size, megabytes_per_second] => {
-            let (mut file, start) = (File::create(path)?, Instant::now());
-            let (rate, chunk) = (megabytes_per_second.parse::<f64>()? * 1e6, vec![1; MIB as usize]);
-            for written in 1..=size.parse::<u64>()? {
-                file.write_all(&chunk)?;
-                sleep_until(start, (written * MIB) as f64 / rate);
+        ["write", path, size, rate] => write(&File::create(path)?, size.parse()?, rate)?,
+        ["write-hidden", path, size, rate] => {
+            let file = File::create(path)?;
+            fs::remove_file(path)?;
+            write(&file, size.parse()?, rate)?;
+            std::mem::forget(file);
+        }
+        ["overwrite", path, rate] => loop {
+            let file = File::options().write(true).open(path)?;
+            write(&file, file.metadata()?.len() / MIB, rate)?;
+            file.sync_data()?;
+        },
+        ["links", dir, count] => {
+            std::env::set_current_dir(dir)?;
+            // ext4 allows 65,000 links to one file.
+            for n in 0..count.parse::<u64>()? {
+                match n % 50_000 {
+                    0 => drop(File::create(n.to_string())?),
+                    since => fs::hard_link((n - since).to_string(), n.to_string())?,
+                }
             }
         }
         ["reread", path] => reread(path)?,
@@ -192,6 +206,16 @@ fn reread(path: &str) -> Result<()> {
     for _ in 0..2 {
         let mut file = File::open(path)?;
         while file.read(&mut chunk)? > 0 {}
+    }
+    Ok(())
+}
+
+fn write(mut file: &File, size: u64, megabytes_per_second: &str) -> Result<()> {
+    let (rate, start) = (megabytes_per_second.parse::<f64>()? * 1e6, Instant::now());
+    let chunk = vec![1; MIB as usize];
+    for written in 1..=size {
+        file.write_all(&chunk)?;
+        sleep_until(start, (written * MIB) as f64 / rate);
     }
     Ok(())
 }

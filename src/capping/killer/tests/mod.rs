@@ -51,6 +51,9 @@ impl Host for Paused {
     fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample {
         self.0.read_pod(pod, counts_pids)
     }
+    fn written(&self, device: u64, uids: &[&str]) -> Result<super::Written, String> {
+        self.0.written(device, uids)
+    }
     fn oom_kills(&self) -> Option<u64> {
         self.0.oom_kills()
     }
