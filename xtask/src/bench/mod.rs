@@ -24,9 +24,9 @@ pub enum Benchmark {
     Footprint(footprint::Args),
     /// Memory, descriptors and metric series while 10,000 pods come and go
     Soak(footprint::soak::Args),
-    /// Requests of an idle agent with all jobs on, beside the first release
+    /// Requests of an idle agent with all jobs on, beside the last release
     Idle(footprint::idle::Args),
-    /// A fleet's recovery from an outage of the API server, beside the first release
+    /// A fleet's recovery from an outage of the API server, beside the last release
     Outage(outage::Args),
     /// Time from a hard memory threshold until the memory is back, beside earlyoom and systemd-oomd
     MemoryBack(memory_back::Args),

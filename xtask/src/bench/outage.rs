@@ -1,4 +1,4 @@
-//! A fleet of agents whose taints fall due while the API server is down, beside the first release.
+//! A fleet of agents whose taints fall due while the API server is down, beside the last release.
 
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -30,8 +30,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let binaries =
-            [("gracecap", images::agent_binary()?), ("first-release", images::first_release()?.1)];
+        // The agent is built last, since both builds leave their binary in one place.
+        let last_release = images::last_release()?.1;
+        let binaries = [("gracecap", images::agent_binary()?), ("last-release", last_release)];
         let lab = lab::up_api(&self.lab)?;
         let token = agent::create_account(&lab.api, "bench")?;
         for index in 0..PODS {

@@ -22,7 +22,7 @@ pub const NGINX: &str = "lab/nginx:1";
 pub const POSTGRES: &str = "lab/postgres:1";
 
 /// A commit. Upgrades are tested from it, and benchmarks take it for their baseline.
-pub const FIRST_RELEASE: &str = "1d2e66b";
+pub const LAST_RELEASE: &str = "1ea6c45";
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 pub(crate) const STATIC: &str = "-C target-feature=+crt-static";
@@ -32,8 +32,7 @@ pub(crate) const SMALL: &str =
 
 /// Builds the agent as the Dockerfile does.
 pub fn agent_binary() -> Result<PathBuf> {
-    let target_dir = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
-    build(project_root(), target_dir.as_ref(), &format!("{STATIC} {SMALL}"))
+    build(project_root())
 }
 
 /// `GRACECAP_LAB_IMAGE` names an archive to use instead, such as one built from the Dockerfile.
@@ -51,30 +50,33 @@ pub fn agent_from(binary: &Path, tag: &str) -> Result<Vec<u8>> {
     image::archive(&format!("{AGENT_REPOSITORY}:{tag}"), files.path(), &["/gracecap"])
 }
 
-/// The checkout and the binary of the first release, built in the cache from git's history.
-pub fn first_release() -> Result<(PathBuf, PathBuf)> {
-    let checkout = cache_dir().join(FIRST_RELEASE);
-    let binary = checkout.join("target").join(TARGET).join("release/gracecap");
+/// The checkout and the binary of the last release, built in the cache from git's history.
+pub fn last_release() -> Result<(PathBuf, PathBuf)> {
+    let checkout = cache_dir().join(LAST_RELEASE);
+    let binary = checkout.join("gracecap");
     if !binary.exists() {
         fs::create_dir_all(&checkout)?;
         let archive = checkout.join("source.tar");
         let mut git = Command::new("git");
         git.current_dir(project_root())
-            .args(["archive", FIRST_RELEASE, "-o"])
+            .args(["archive", LAST_RELEASE, "-o"])
             .arg(&archive)
             .read()?;
         Command::new("tar").arg("-xf").arg(archive).current_dir(&checkout).read()?;
-        build(&checkout, "target".as_ref(), STATIC)?;
+        fs::copy(build(&checkout)?, &binary)?;
     }
     Ok((checkout, binary))
 }
 
-fn build(checkout: &Path, target_dir: &Path, rust_flags: &str) -> Result<PathBuf> {
+/// Every checkout shares the project's target folder, so that the dependencies are built once.
+fn build(checkout: &Path) -> Result<PathBuf> {
+    let target_dir = std::env::var_os("CARGO_TARGET_DIR").unwrap_or("target".into());
+    let target_dir = project_root().join(target_dir);
     let mut build = cargo();
     build.args(["build", "--release", "--locked", "--package=gracecap", "--target", TARGET]);
-    build.arg("--target-dir").arg(target_dir).env("RUSTFLAGS", rust_flags).current_dir(checkout);
-    outside_lab(|| build.run())?;
-    Ok(checkout.join(target_dir).join(TARGET).join("release/gracecap"))
+    build.arg("--target-dir").arg(&target_dir).env("RUSTFLAGS", format!("{STATIC} {SMALL}"));
+    outside_lab(|| build.current_dir(checkout).run())?;
+    Ok(target_dir.join(TARGET).join("release/gracecap"))
 }
 
 pub fn workload() -> Result<Vec<u8>> {

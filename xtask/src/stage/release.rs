@@ -35,6 +35,16 @@ impl Release<'_> {
         helm.arg(checkout.join("charts/gracecap"));
         helm.arg(format!("--set=image.repository={AGENT_REPOSITORY},image.tag={AGENT_TAG}"));
         helm.args(values.iter().map(|value| format!("--set={value}"))).read()?;
+        self.await_rollout()
+    }
+
+    /// Goes back to the release before this one.
+    pub fn roll_back(&self) -> Result<()> {
+        self.0.helm()?.args(["rollback", "--namespace", NAMESPACE, NAME]).read()?;
+        self.await_rollout()
+    }
+
+    fn await_rollout(&self) -> Result<()> {
         wait_for("the DaemonSet to be rolled out", 90, || {
             let set = self
                 .0

@@ -26,8 +26,9 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let binaries =
-            [("gracecap", images::agent_binary()?), ("first release", images::first_release()?.1)];
+        // The agent is built last, since both builds leave their binary in one place.
+        let last_release = images::last_release()?.1;
+        let binaries = [("gracecap", images::agent_binary()?), ("last-release", last_release)];
         let lab = lab::up_api(&Options::default())?;
         let mut node = Node::create(&lab)?;
         node.add_pods(0..10, true)?;
