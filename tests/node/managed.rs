@@ -11,17 +11,28 @@ use crate::record::{assert_capped, assert_spared};
 
 const ALLOCATABLE: &str = "allocatableMemory.available";
 
+/// The size that follows `words` in an Event's note.
+fn mib_after(note: &str, words: &str) -> f64 {
+    let (_, rest) = note.split_once(words).unwrap();
+    let (number, unit) =
+        rest.split_at(rest.find(|it: char| it != '.' && !it.is_numeric()).unwrap());
+    let power =
+        ["Ki", "Mi", "Gi"].iter().position(|it| unit.starts_with(it)).map_or(0, |it| it + 1);
+    number.parse::<f64>().unwrap() * 1024_f64.powi(power as i32 - 2)
+}
+
 fn the_drain_alone_is_ended(scene: Scene, signal: &str) -> Result<()> {
     let stage = Stage::new(scene.setup())?;
     let mut run = Run::prepare(&stage, scene, Vec::new())?;
-    let room = run.room()? as f64;
     run.begin()?;
     assert_eq!(run.finish()?, Harm::default());
     assert_capped(&run.drain, "Protect", &["hard", signal, "falling", "this pod grew"])?;
-    if let Some((rate, lived)) = scene.rate().zip(run.lifetime(&run.drain)) {
-        // A slow node can only make this larger.
-        let share = lived * rate / room;
-        assert!(share > 0.5, "the drain got {share:.2} of the time that the node could afford");
+    if let Some(rate) = scene.rate() {
+        // The agent's own reading at the kill, so no clock and no slow node comes into it.
+        let note = run.drain.await_event("GracePeriodCapped", 1)?;
+        let left = mib_after(&note, " is ") - mib_after(&note, "threshold of ");
+        let most = if scene == Scene::Disk { 4.0 } else { 1.0 };
+        assert!(left <= most * rate, "the drain lost {:.1} s that it could have had", left / rate);
     }
     Ok(())
 }
@@ -58,11 +69,11 @@ fn with_no_reserve_a_leaking_drain_goes_before_a_pod_of_lower_priority() -> Resu
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
-fn a_node_that_is_steady_just_above_its_margin_ends_nobody() -> Result<()> {
+fn a_node_that_is_steady_just_above_its_threshold_ends_nobody() -> Result<()> {
     let stage = Stage::new(Setup::MANAGED)?;
     let run = Run::prepare(&stage, Scene::Slow, Vec::new())?;
     run.drain.drain()?;
-    // The least margin is 16 MiB, and a fall at this rate makes it no wider.
+    // At this rate the margin is 12 MiB.
     run.drain.run("rate 40")?;
     run.drain.run(&format!("take {}", run.room()? - 32))?;
     holds_for("the drain lives", 21, || run.drain.keeps_its_grace())?;
@@ -70,7 +81,7 @@ fn a_node_that_is_steady_just_above_its_margin_ends_nobody() -> Result<()> {
     assert!((16..48).contains(&above), "the node was {above} MiB above its threshold");
     assert_spared(&run.drain)?;
 
-    run.drain.begin(&format!("take {}", above - 6))?;
+    run.drain.begin("take 100000")?;
     run.drain.await_death(30)?;
     assert_eq!(run.finish()?, Harm::default());
     assert_capped(&run.drain, "Protect", &["within a margin of"])

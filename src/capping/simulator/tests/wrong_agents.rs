@@ -87,7 +87,7 @@ fn a_policy_that_blames_by_size() {
     assert_rejected(
         NEEDLESS_KILL,
         |_| Box::new(BySize),
-        |case| is_managed_memory(case, Workload::HealthyLeak) && case.rate < 30.0,
+        |case| is_managed_memory(case, Workload::NearMiss),
     );
 }
 
