@@ -45,14 +45,9 @@ struct Situation<'p, 'a> {
 impl<'a> Situation<'_, 'a> {
     /// docs/behaviour.md opens with these same lines.
     fn choose(&self) -> Choice<'a> {
-        let deficit = self.shortage.shortfall().saturating_sub(self.credit);
+        let deficit = self.shortage.deficit().saturating_sub(self.credit);
         if deficit == 0 || self.policy.ledger.awaits_a_victim(&self.shortage, self.now) {
-            let is_real = self.shortage.is_real();
-            return Choice::Nobody(Some(if is_real {
-                SpareReason::NotNeeded
-            } else {
-                SpareReason::Reclaimable
-            }));
+            return Choice::Nobody(Some(self.why_no_victim_is_needed()));
         }
         let drains = || self.candidates.iter().copied();
 
@@ -62,7 +57,7 @@ impl<'a> Situation<'_, 'a> {
             && self.grower(head).is_some()
         {
             Choice::Nobody(Some(SpareReason::CauseGoesFirst))
-        } else if self.share_of_growth(|pod| pod.termination.is_some()) > 0.5
+        } else if self.drains_are_most_of_the_growth()
             && let Some(cause) = (drains().filter(|drain| self.may_go_early(*drain)))
                 .max_by_key(|drain| drain.would_free(self.resource, self.now))
         {
@@ -75,6 +70,16 @@ impl<'a> Situation<'_, 'a> {
             Choice::End(stand_in, Duration::ZERO)
         } else {
             Choice::Nobody(None)
+        }
+    }
+
+    fn why_no_victim_is_needed(&self) -> SpareReason {
+        if !self.shortage.is_real() {
+            SpareReason::Reclaimable
+        } else if self.shortage.deficit() == 0 {
+            SpareReason::OnlyTheReclaimIsMissing
+        } else {
+            SpareReason::NotNeeded
         }
     }
 
@@ -98,29 +103,26 @@ impl<'a> Situation<'_, 'a> {
         self.growers.iter().find(|it| it.pod.is_some_and(|it| it.uid == pod.uid))
     }
 
-    /// Of all growth, from 0 to 1.
-    fn share_of_growth(&self, is_counted: impl Fn(&MeasuredPod) -> bool) -> f64 {
-        let amount = |it: &Grower| it.growth.amount as f64;
-        let counted = self.growers.iter().filter(|it| it.pod.is_some_and(&is_counted));
-        counted.map(amount).sum::<f64>() / self.growers.iter().map(amount).sum::<f64>().max(1.0)
+    fn drains_are_most_of_the_growth(&self) -> bool {
+        let amount = |it: &Grower| u128::from(it.growth.amount);
+        let is_drain = |it: &&Grower| it.pod.is_some_and(|pod| pod.termination.is_some());
+        let of_drains: u128 = self.growers.iter().filter(is_drain).map(amount).sum();
+        2 * of_drains > self.growers.iter().map(amount).sum()
     }
 
     fn may_go_early(&self, drain: Candidate) -> bool {
         let kubelet_hangs_on_it = self.rule_for(drain) == Rule::Unblock;
         self.grower(&drain).is_some()
             && !drain.is_stateful
-            && self.with_margin_for(drain).shortfall() > self.credit
+            && self.with_margin_for(drain).deficit() > self.credit
             && if kubelet_hangs_on_it { !self.is_cache_alone() } else { self.policy.rules.protect }
     }
 
     /// A drain that its own memory limit stops short of the threshold needs no margin.
     fn with_margin_for(&self, drain: Candidate) -> Shortage {
-        if self.resource == Resource::Memory && drain.room_under_limit() < self.shortage.headroom()
-        {
-            return Shortage { margin: 0, ..self.shortage };
-        }
-        let share = self.share_of_growth(|pod| pod.uid == drain.uid);
-        self.shortage.with_share_stopped(share, &self.policy.rules)
+        let stops_short = self.resource == Resource::Memory
+            && drain.room_under_limit() < self.shortage.headroom();
+        if stops_short { Shortage { margin: 0, ..self.shortage } } else { self.shortage }
     }
 
     /// The kernel can make the room out of page cache, and nothing but cache has taken it.

@@ -1,7 +1,11 @@
 //! Settings under which Protect cannot get ahead of the kubelet.
 
-use super::shortage::TEARDOWN;
+use std::time::Duration;
+
 use super::{Filesystem, Resource, Rules, Signal, Threshold};
+
+/// From a kill until the kubelet has removed the pod's volumes: 4 to 6 s on the lab's node.
+const TEARDOWN: Duration = Duration::from_secs(6);
 
 /// Whether the kubelet has a threshold, and Protect acts in time under each.
 pub fn protect_can_win(rules: &Rules) -> bool {

@@ -12,8 +12,6 @@ use super::{Reading, Readings, Resource, Rules, Signal, Threshold};
 const MEMORY_LEAD: Duration = Duration::from_millis(300);
 const PIDS_LEAD: Duration = Duration::from_secs(1);
 const DISK_LEAD: Duration = Duration::from_secs(2);
-/// From a kill until the kubelet has removed the pod's volumes: 4 to 6 s on the lab's node.
-pub const TEARDOWN: Duration = Duration::from_secs(6);
 /// A threshold is near when the fall would reach it this soon, and stays near for as long again.
 /// Pods are then measured often enough to show who is growing.
 const NEAR: Duration = Duration::from_secs(30);
@@ -110,10 +108,15 @@ impl Shortage {
         reclaim_target(&self.threshold, self.reading).saturating_sub(self.reading.available)
     }
 
-    /// What must come back to clear the margin too.
+    /// What must come back to clear the level and the margin. Only this is worth a kill: a node that
+    /// lacks nothing but the kubelet's minimum reclaim starves nobody.
+    pub(super) fn deficit(&self) -> u64 {
+        self.level().saturating_add(self.margin).saturating_sub(self.reading.available)
+    }
+
+    /// What must come back for both.
     pub fn shortfall(&self) -> u64 {
-        let clear = self.level().saturating_add(self.margin);
-        clear.saturating_sub(self.reading.available).max(self.kubelet_shortfall())
+        self.deficit().max(self.kubelet_shortfall())
     }
 
     /// Whether it would still be short with all that the kernel can reclaim given back.
@@ -140,18 +143,13 @@ impl Shortage {
         self.state != State::NotMet || self.headroom() < self.fall_in(time)
     }
 
-    /// The same shortage, with the margin for a kill that stops this share of the fall at once. On
-    /// disk the rest goes on until the kubelet has torn the victim down.
-    pub(super) fn with_share_stopped(self, share: f64, rules: &Rules) -> Self {
+    fn with_margin(self, rules: &Rules) -> Self {
         if !rules.act_ahead || !self.threshold.is_hard() {
-            return Self { margin: 0, ..self };
+            return self;
         }
-        let resource = self.resource();
-        let teardown =
-            if resource.is_disk() { TEARDOWN.mul_f64(1.0 - share) } else { Duration::ZERO };
         // No kubelet watches `MemAvailable`, so there what must not be reached is the OOM killer, at 0.
         let leeway = if self.threshold.signal == Signal::MemAvailable { self.level() } else { 0 };
-        Self { margin: self.fall_in(lead(resource) + teardown).saturating_sub(leeway), ..self }
+        Self { margin: self.fall_in(lead(self.resource())).saturating_sub(leeway), ..self }
     }
 }
 
@@ -212,14 +210,13 @@ impl Shortages {
         for watched in &mut self.watched {
             let (threshold, reading) = (watched.threshold, readings.get(watched.threshold.signal));
             let state = watched.state(reading, now);
-            // The widest margin, until the cause is known.
             watched.latest = reading.map(|reading| {
                 let headroom =
                     reading.available.saturating_sub(threshold.level.of(reading.capacity));
                 let rate = &self.rates[threshold.signal.index()];
                 let fall_per_second = rate.per_second(threshold.signal.resource(), headroom);
                 Shortage { threshold, reading, fall_per_second, margin: 0, state }
-                    .with_share_stopped(0.0, rules)
+                    .with_margin(rules)
             });
             if let Some(latest) = watched.latest
                 && rules.acts_on(&threshold)

@@ -47,6 +47,8 @@ pub enum SpareReason {
     NotMetYet,
     /// The kernel can make the room, out of page cache or swap.
     Reclaimable,
+    /// The signal is back above the level, and short of the kubelet's minimum reclaim.
+    OnlyTheReclaimIsMissing,
     NotNeeded,
     /// The kubelet will evict the cause itself.
     CauseGoesFirst,

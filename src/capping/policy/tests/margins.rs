@@ -96,10 +96,3 @@ fn steps_read_as_their_mean_and_a_moments_drift_forecasts_nothing() {
     idle.take(Signal::Memory, "daemon", 20.0).run(0.1);
     assert_eq!(idle.policy.nearest().unwrap().time_to_go(), None);
 }
-
-#[test]
-fn other_writers_widen_the_margin_by_the_kubelets_teardown() {
-    let mut scene = scene(DISK, true);
-    assert_eq!(capped(scene.grow(DISK, &[("drain", 6.0), ("daemon", 4.0)], 90.0)), "drain protect");
-    assert!((35..45).contains(&(scene.available(DISK) - 400)), "{}", scene.available(DISK));
-}

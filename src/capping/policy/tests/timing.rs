@@ -115,17 +115,21 @@ fn a_container_without_sigterm_gets_it_and_two_seconds() {
 }
 
 #[test]
-fn a_fired_threshold_stays_met_until_the_minimum_reclaim_is_made() {
+fn a_fired_threshold_stays_met_until_the_minimum_reclaim_is_made_but_that_ends_nobody() {
     let reclaim =
         Threshold { minimum_reclaim: Amount::Absolute(200 * MI), ..threshold(DISK, 500, 0) };
     let mut scene = Scene::new(rules(&[reclaim]));
     scene.set(DISK, 400).run(30.0);
     scene.add_deleted("late", 150);
-    assert_eq!(scene.set(DISK, 600).run(1.0)[0], "30 late unblock until 30");
+    assert_eq!(scene.set(DISK, 600).run(30.0), NOTHING);
+    assert!(scene.policy.shortages()[0].met_since().is_some());
+    assert!(scene.policy.cannot_help());
+    assert_eq!(scene.set(DISK, 450).run(1.0)[0], "60 late unblock until 60");
 
     let mut never_fired = Scene::new(rules(&[reclaim]));
     never_fired.add_deleted("late", 50);
     assert_eq!(never_fired.set(DISK, 600).run(60.0), NOTHING);
+    assert!(never_fired.policy.shortages().is_empty());
 }
 
 #[test]
