@@ -67,8 +67,8 @@ impl History {
         let noise = noise(shortage.resource());
         let enough = (shortage.below_level() / 2).max(2 * noise);
         let daemons = self.daemons.get(&shortage.threshold.signal).map(|parts| (None, parts));
-        let running = pods.iter().filter(|pod| pod.liveness() != Liveness::Exited);
-        let of_pods = running.filter_map(|pod| Some((Some(pod), self.pods.get(&pod.uid)?)));
+        // A pod that has exited counts too. What it still holds is no other pod's doing.
+        let of_pods = pods.iter().filter_map(|pod| Some((Some(pod), self.pods.get(&pod.uid)?)));
         let all: Vec<_> = of_pods.chain(daemons).collect();
 
         let mut growers = Vec::new();

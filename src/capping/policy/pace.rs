@@ -8,8 +8,6 @@ use super::{MIB, Policy, Resource, Shortage};
 /// in at once. With no candidate there is nobody to end, and samples only start the timers.
 const FILL_WITH_CANDIDATE: f64 = (10 * 1024 * MIB) as f64;
 const FILL_WITHOUT: f64 = (1024 * MIB) as f64;
-/// At this rate 16Mi of memory go between two [`FAST`] decisions, so they come five times as often.
-const RUSH: f64 = (160 * MIB) as f64;
 /// A disk with less room than this could be at its threshold within four slow samples at 1 GB/s.
 const LITTLE_DISK: u64 = 4 * 1024 * MIB;
 
@@ -57,14 +55,10 @@ impl Policy {
 
     /// Between two measurements of the pods. `None` while nothing could come of one.
     pub(super) fn decision_interval(&self, now: Instant) -> Option<Duration> {
-        let falls_by = |least: f64| {
-            let is_acute = |it: &Shortage| it.threshold.is_hard() && it.fall_per_second > least;
-            self.has_candidate && self.shortages.current().iter().any(is_acute)
-        };
+        let is_falling = |it: &Shortage| it.threshold.is_hard() && it.fall_per_second > 0.0;
+        let is_acute = self.has_candidate && self.shortages.current().iter().any(is_falling);
         let is_near = self.shortages.near(now).next().is_some();
-        if self.shortages.concern(Resource::Memory) && falls_by(RUSH) {
-            Some(2 * FASTEST)
-        } else if falls_by(0.0) || self.victims.values().any(|victim| victim.is_dying()) {
+        if is_acute || self.victims.values().any(|victim| victim.is_dying()) {
             Some(FAST)
         } else if self.has_terminating && is_near {
             Some(NORMAL)

@@ -88,10 +88,12 @@ fn a_heap_that_rises_and_falls_does_not_hide_a_slow_leak() {
 fn a_small_drain_is_not_ended_for_a_tmpfs_that_a_sleep_hook_holds() {
     let mut scene = scene();
     scene.add(healthy("bystander", 20));
-    scene.add_deleted("small", 32);
+    scene.add_deleted("small", 0);
     let sleeps_until = Some(scene.now + seconds(600.0));
     scene.add_deleted("culprit", 0).termination.as_mut().unwrap().sleeps_until = sleeps_until;
-    scene.set(MEMORY, 900).run(1.0);
+    scene.set(MEMORY, 932).run(1.0);
+    // Once the culprit has exited, this is the only growth of a pod that runs.
+    scene.take(MEMORY, "small", 32.0).run(1.0);
     scene.pod("culprit").tmpfs = 880 * MI;
     assert_eq!(capped(scene.take(MEMORY, "culprit", 880.0).run(1.0)), "culprit unblock");
     scene.pod("culprit").has_processes = Some(false);
