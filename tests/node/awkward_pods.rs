@@ -9,7 +9,7 @@ use crate::record::{assert_capped, assert_spared};
 
 /// A critical pod holds the memory, so the kubelet would hang on every one of the others.
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn each_awkward_pod_is_ended_but_no_critical_or_static_one() -> Result<()> {
     const FINALIZERS: [&str; 1] = ["example.com/keep"];
     let stage = Stage::new(Setup::DEFAULT)?;
@@ -58,7 +58,7 @@ fn each_awkward_pod_is_ended_but_no_critical_or_static_one() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_force_deleted_pod_is_ended_and_a_new_pod_of_its_name_is_not() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [old] = stage.start([Spec::stubborn("twin")])?;

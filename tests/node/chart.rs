@@ -40,7 +40,7 @@ fn install_removes_the_taint_and_pins_no_volume_and_uninstall_leaves_nothing() -
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_dry_run_ends_nothing_and_an_upgrade_from_it_does() -> Result<()> {
     // A high threshold leaves the node well enough to start the next agent.
     let mut stage = Stage::new(Setup::with_values(&["dryRun=true", "minMemAvailable=700Mi"]))?;

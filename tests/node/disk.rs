@@ -12,7 +12,7 @@ use crate::record::{assert_capped, assert_spared};
 const RECLAIM_WAIT: Duration = Duration::from_secs(20);
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn an_empty_dir_that_fills_the_disk_ends_its_pod_and_no_other() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [hog, small, healthy] = stage.start([

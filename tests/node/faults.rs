@@ -36,7 +36,7 @@ fn cut_off_from_api(stage: &Stage) -> Result<Undo> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn with_the_api_server_out_of_reach_the_kill_comes_first_and_the_record_later() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [hog, healthy] = start_drain(&stage, Spec::stubborn("hog"))?;
@@ -50,7 +50,7 @@ fn with_the_api_server_out_of_reach_the_kill_comes_first_and_the_record_later() 
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_kill_needs_neither_the_kubelet_nor_containerd() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [hog, healthy] = start_drain(&stage, Spec::stubborn("hog"))?;
@@ -62,7 +62,7 @@ fn a_kill_needs_neither_the_kubelet_nor_containerd() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_kill_does_not_wait_for_a_log_that_nobody_reads() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [hog, healthy] = start_drain(&stage, Spec::stubborn("hog"))?;
@@ -85,7 +85,7 @@ fn a_kill_does_not_wait_for_a_log_that_nobody_reads() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn an_agent_that_is_killed_at_each_step_of_a_cap_still_ends_the_pod() -> Result<()> {
     let stage = Stage::new(LONG_CAP)?;
     let agent = stage.agent();

@@ -39,7 +39,7 @@ fn readings_agree_with_the_kubelets_within_two_percent() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn the_ranking_is_the_kubelets_and_a_drain_that_is_not_to_blame_keeps_its_grace() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let asking = |name, request| Spec::obedient(name).request("memory", request);

@@ -50,7 +50,7 @@ fn no_bystander_is_lost_to_slow_memory() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn no_bystander_is_lost_to_brisk_memory() -> Result<()> {
     the_drain_alone_is_ended(Scene::Brisk, ALLOCATABLE)
 }
@@ -62,13 +62,13 @@ fn no_bystander_is_lost_to_flat_out_memory() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn with_no_reserve_a_leaking_drain_goes_before_a_pod_of_lower_priority() -> Result<()> {
     the_drain_alone_is_ended(Scene::HighPriority, "MemAvailable")
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_node_that_is_steady_just_above_its_threshold_ends_nobody() -> Result<()> {
     let stage = Stage::new(Setup::MANAGED)?;
     let run = Run::prepare(&stage, Scene::Slow, Vec::new())?;
@@ -88,7 +88,7 @@ fn a_node_that_is_steady_just_above_its_threshold_ends_nobody() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn when_image_collection_cures_the_disk_no_drain_is_ended() -> Result<()> {
     const KEPT: &str = "docker.io/lab/pause:1 docker.io/lab/busybox:1";
     let stage = Stage::new(Setup::with_flags(

@@ -34,7 +34,7 @@ fn a_soft_threshold_ends_the_pod_after_the_period_and_the_cap() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn the_agents_own_threshold_ends_the_pod_at_once() -> Result<()> {
     // A fast fill would come within the margin of the kubelet's threshold first.
     let stage = Stage::new(Setup::agent_alone(&[]))?;
@@ -52,7 +52,7 @@ fn the_agents_own_threshold_ends_the_pod_at_once() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_hard_threshold_from_a_new_kubelet_flag_is_followed_with_no_cap() -> Result<()> {
     const LEVEL: f64 = (450 << 20) as f64;
     // It comes last with this kubelet, so no other test has to undo its restart.

@@ -29,7 +29,7 @@ fn assert_object_stays(pod: &LabPod, phase: &str) -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_job_past_its_deadline_is_capped_like_a_deleted_pod() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let job = Spec::stubborn("job").request("memory", "1000Mi");
@@ -95,7 +95,7 @@ fn nothing_is_ended_without_the_kubelets_proof() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_soft_eviction_is_named_and_a_delete_lets_the_agent_end_it() -> Result<()> {
     let stage = Stage::new(crate::not_forgotten::LONG_CAP)?;
     let [slow, healthy] = stage.start([Spec::stubborn("slow"), Spec::obedient("healthy")])?;

@@ -14,7 +14,7 @@ const SETUP: Setup = Setup::agent_alone(&[
 ]);
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn an_excluded_database_that_fills_the_disk_brings_a_warning_and_an_alert() -> Result<()> {
     let stage = Stage::new(SETUP)?;
     let prometheus = Prometheus::scraping(&stage.lab, &stage.agent().address()?)?;

@@ -25,7 +25,7 @@ fn assert_nobody_is_ended(drain: &LabPod, healthy: &LabPod) -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_drains_own_cache_is_squeezed_out() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [drain, healthy] =
@@ -44,7 +44,7 @@ fn a_drains_own_cache_is_squeezed_out() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_kubelet_that_hangs_on_a_drain_over_anothers_cache_is_left_to_hang() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [drain, healthy] =

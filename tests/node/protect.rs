@@ -16,19 +16,19 @@ fn no_bystander_is_lost(scene: Scene, signal: &str) -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn no_bystander_is_lost_to_memory() -> Result<()> {
     no_bystander_is_lost(Scene::SoftMemory, "memory.available")
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn no_bystander_is_lost_to_disk() -> Result<()> {
     no_bystander_is_lost(Scene::SoftDisk, "fs.available")
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn of_three_terminating_pods_only_the_one_that_covers_the_shortfall_is_ended() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     // The kubelet's order, so the two small pods come up before the one that is enough alone.

@@ -11,7 +11,7 @@ const DISK: &str = "evictionHard=nodefs.available<20%\\,imagefs.available<20%";
 const SETUP: Setup = Setup::agent_alone(&[DISK, "extraArgs={--disk-reclaim-wait=2s}"]);
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_layer_that_is_always_full_is_not_taken_for_imagefs() -> Result<()> {
     let stage = Stage::new(SETUP)?;
     let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
@@ -33,7 +33,7 @@ fn a_layer_that_is_always_full_is_not_taken_for_imagefs() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() -> Result<()> {
     let mut stage = Stage::new(SETUP)?;
     let with_volume = |name| Spec::stubborn(name).empty_dir(json!({}));
@@ -70,7 +70,7 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_drain_is_spared_while_there_is_swap_that_it_may_use() -> Result<()> {
     let stage = Stage::new(SETUP)?;
     let _swap = stage.meddle(

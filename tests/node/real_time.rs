@@ -9,7 +9,7 @@ use crate::record::assert_capped;
 const WARNING: &str = "--real-time has no effect";
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn by_default_no_thread_runs_in_real_time() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     assert_eq!(real_time_threads(&stage)?, "");
@@ -18,7 +18,7 @@ fn by_default_no_thread_runs_in_real_time() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn two_threads_run_in_real_time_if_asked_and_a_refusal_is_a_warning() -> Result<()> {
     let mut stage = Stage::new(Setup::with_values(&[
         "realTime=true",

@@ -16,7 +16,7 @@ const SETUP: Setup = Setup {
 };
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn each_other_signal_ends_the_pod_that_used_it_up() -> Result<()> {
     let stage = Stage::new(SETUP)?;
     let pods = stage.start([

@@ -9,7 +9,7 @@ use xtask::wait_for;
 use crate::record::{assert_capped, assert_spared, await_spared_because};
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_healthy_pod_that_leaks_is_left_to_the_kubelet() -> Result<()> {
     let stage = Stage::new(Scene::HealthyLeak.setup())?;
     let mut run = Run::prepare(&stage, Scene::HealthyLeak, Vec::new())?;
@@ -23,7 +23,7 @@ fn a_healthy_pod_that_leaks_is_left_to_the_kubelet() -> Result<()> {
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_small_drain_is_not_ended_for_a_tmpfs_that_a_sleep_hook_holds() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let culprit = Spec::stubborn("culprit").empty_dir(json!({"medium": "Memory"}));
@@ -50,7 +50,7 @@ fn a_small_drain_is_not_ended_for_a_tmpfs_that_a_sleep_hook_holds() -> Result<()
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn dips_below_a_soft_threshold_do_not_add_up() -> Result<()> {
     let stage = Stage::new(Scene::Dips.setup())?;
     let mut run = Run::prepare(&stage, Scene::Dips, Vec::new())?;

@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 use clap::Parser;
 
 use crate::lab::Options;
-use crate::test::Suite;
+use crate::test::{Suite, names_in};
 
 /// The flags of `lab up` for each node, and the tests that it runs beside the core ones. Between
 /// them they have every version, and every pairing of cgroup version and driver.
@@ -15,32 +15,15 @@ const NODES: [(&str, &str, &[&str]); 8] = [
     ("1.31", "--kubernetes=1.31.4 --driver=cgroupfs --image-disk", &[]),
     ("1.32", "--kubernetes=1.32.3", &[]),
     ("1.33", "--kubernetes=1.33.4 --cgroup=v1 --image-disk", &["the_ranking_is", "a_job_past"]),
-    (
-        "1.34",
-        "--kubernetes=1.34.3",
-        &[
-            "wide::adoption",
-            "wide::clock",
-            "wide::costs",
-            "wide::credit",
-            "wide::exhaustion",
-            "wide::kubelet_syntax",
-            "wide::last_call",
-            "wide::overdue",
-            "wide::postgres",
-            "wide::price",
-            "wide::steps",
-            "wide::stuck",
-            "wide::taints",
-            "wide::upgrade",
-            "wide::writers",
-        ],
-    ),
+    (USUAL, "--kubernetes=1.34.3", &[]),
     ("trixie", "--debian=trixie --runtime=crun", &["wide::gvisor", "there_is_swap"]),
     ("apparmor", "--debian=trixie --apparmor", &["a_worker_heeds"]),
     (STACKED, "--debian=trixie --runtime=crun --apparmor", &["wide::apparmor"]),
 ];
 
+/// The lab's default node, which runs every test but those that need another.
+const USUAL: &str = "1.34";
+const NEED_ANOTHER_NODE: [&str; 2] = ["wide::apparmor", "wide::gvisor"];
 /// The chart's defaults cannot work on this node, so it runs only its own test.
 const STACKED: &str = "stacked";
 
@@ -57,7 +40,7 @@ const CORE_TESTS: [&str; 4] = [
 pub struct Args {
     /// Run the tests whose names contain one of these [default: the core tests, and the node's own]
     filters: Vec<String>,
-    /// Run every test of `.ci/run`
+    /// Run the node tests of `.ci/run` in place of the core ones
     #[arg(long, conflicts_with = "filters")]
     all: bool,
     /// Only these nodes
@@ -80,6 +63,11 @@ impl Args {
             let node = Node::try_parse_from(std::iter::once(name).chain(flags.split(' ')))?;
             let filters = match (self.filters.is_empty(), self.all) {
                 (true, _) if name == STACKED => own_tests.iter().map(|&it| it.into()).collect(),
+                (true, _) if name == USUAL => {
+                    let fits =
+                        |test: &String| !NEED_ANOTHER_NODE.iter().any(|it| test.contains(it));
+                    names_in("--test=node")?.into_iter().filter(fits).collect()
+                }
                 (true, false) => CORE_TESTS.iter().chain(own_tests).map(|&it| it.into()).collect(),
                 _ => self.filters.clone(),
             };

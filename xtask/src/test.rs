@@ -13,6 +13,26 @@ const API_THREADS: usize = 32;
 /// More than there are node tests: all must be in the stage's queue for it to put them in order.
 const NODE_THREADS: usize = 256;
 
+/// The node tests that gate a change: each promise, each kind of threshold and the chart, on the
+/// fewest setups. The others would take an hour more, so `cargo xtask matrix` runs them.
+const GATE: [&str; 15] = [
+    "chart::install_removes_the_taint",
+    "chart::the_whole_program_is_locked",
+    "disk::a_pod_over_its_limit",
+    "kubelet_agreement::readings_agree",
+    "managed::no_bystander_is_lost_to_disk",
+    "managed::no_bystander_is_lost_to_flat_out_memory",
+    "managed::no_bystander_is_lost_to_slow_memory",
+    "memory::a_soft_threshold",
+    "no_object::",
+    "not_deleted::nothing_is_ended_without",
+    "not_forgotten::",
+    "on_call::status_names",
+    "owners::",
+    "stand_ins::",
+    "stateful::",
+];
+
 #[derive(clap::Args)]
 pub struct Args {
     /// Run this suite alone
@@ -58,30 +78,35 @@ impl Suite {
                 cargo_test(&["--test=api", "--", "--ignored", &threads], filters)
             }
             Self::Node => {
+                let gate = GATE.map(String::from);
+                if filters.is_empty() {
+                    eprintln!("running the gate; `cargo xtask matrix` runs the other node tests");
+                }
+                let filters = if filters.is_empty() { &gate } else { filters };
                 each_matches("--test=node", filters)?;
                 // Built now, so that the lab does not idle beside the compiler.
                 images::agent()?;
                 let _lab = options.map(lab::up).transpose()?;
                 let threads = format!("--test-threads={NODE_THREADS}");
-                let mut args = vec!["--test=node", "--", "--ignored", &threads];
-                if filters.is_empty() {
-                    eprintln!("the tests under wide:: are left to `cargo xtask matrix`");
-                    args.push("--skip=wide::");
-                }
-                cargo_test(&args, filters)
+                cargo_test(&["--test=node", "--", "--ignored", &threads], filters)
             }
         }
     }
 }
 
-/// Builds a suite, and refuses a filter that names none of its tests: that would pass unseen.
-fn each_matches(suite: &str, filters: &[String]) -> Result<()> {
+/// Builds a suite, and returns the names of its tests.
+pub fn names_in(suite: &str) -> Result<Vec<String>> {
     cargo_test(&[suite, "--no-run"], &[])?;
-    let names = outside_lab(|| cargo().args(["test", "--quiet", suite, "--", "--list"]).read())?;
+    let list = outside_lab(|| cargo().args(["test", "--quiet", suite, "--", "--list"]).read())?;
+    Ok(list.lines().filter_map(|line| line.strip_suffix(": test")).map(String::from).collect())
+}
+
+/// Refuses a filter that names none of the suite's tests, since that would pass unseen.
+fn each_matches(suite: &str, filters: &[String]) -> Result<()> {
+    let names = names_in(suite)?;
     for filter in filters {
-        let is_named =
-            |line: &str| line.strip_suffix(": test").is_some_and(|it| it.contains(filter));
-        ensure!(names.lines().any(is_named), "no test's name contains {filter:?}");
+        let is_named = names.iter().any(|name| name.contains(filter));
+        ensure!(is_named, "no test's name contains {filter:?}");
     }
     Ok(())
 }

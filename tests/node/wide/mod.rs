@@ -1,4 +1,4 @@
-//! Tests that only `cargo xtask matrix` runs: each needs another node, or is too slow for `.ci/run`.
+//! Long scenes, and those that need another kind of node. None of them gates a change.
 
 mod adoption;
 mod apparmor;
