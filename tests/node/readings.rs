@@ -57,13 +57,18 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
     await_spared_because(&stage, &innocent, "not what is filling the disk")?;
     holds_for("both live", 6, || Ok(innocent.keeps_its_grace()? && hider.keeps_its_grace()?))?;
 
+    drop(hider);
     stage.set_up(Setup::agent_alone(&[
         DISK,
         "extraArgs={--disk-reclaim-wait=2s}",
         "pressure.countDeletedFiles=true",
     ]))?;
+    let [hider] = stage.start([with_volume("seen")])?;
+    hider.drain()?;
+    std::thread::sleep(std::time::Duration::from_secs(6));
+    hider.run(&format!("hide /data/hidden {}", stage.room_above("/", 15)?))?;
     hider.await_death(40)?;
-    assert_capped(&hider, "Unblock", &["fs.available"])?;
+    assert_capped(&hider, "Protect", &["fs.available", "this pod grew"])?;
     holds_for("the innocent drain lives", 3, || innocent.keeps_its_grace())?;
     assert!(healthy.is_unharmed()?);
     Ok(())

@@ -42,11 +42,12 @@ fn two_threads_run_in_real_time_if_asked_and_a_refusal_is_a_warning() -> Result<
 }
 
 /// A line for each thread whose policy is not the ordinary one, with its name and that policy.
+/// The thread of a walk may be gone before it is read.
 fn real_time_threads(stage: &Stage) -> Result<String> {
     let script = format!(
         "cd /proc/{}/task && for id in *; do
             echo $(cat $id/comm) $(chrt --pid $id | grep -o 'SCHED.*')
-        done | grep -v SCHED_OTHER | sort",
+        done 2>/dev/null | grep SCHED | grep -v SCHED_OTHER | sort",
         stage.agent().pid()?
     );
     Ok(stage.lab.node.sh(&script)?.trim().to_owned())
