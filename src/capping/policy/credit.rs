@@ -34,7 +34,7 @@ pub fn patience(resource: Resource) -> Duration {
 enum Source {
     /// The agent ends the pod.
     Victim,
-    /// The pod has exited, and the kubelet is removing it.
+    /// The pod has exited, any `preStop.sleep` is over, and the kubelet is removing it.
     Teardown,
     Squeeze,
 }
@@ -55,7 +55,7 @@ struct Entry {
 #[derive(Clone, Debug, Default)]
 pub struct Ledger {
     entries: Vec<Entry>,
-    /// The pods that were seen running and have not exited since. These two are by UID.
+    /// The pods that were seen running, and whose teardown has not begun. These two are by UID.
     running: BTreeSet<String>,
     squeezed_at: BTreeMap<String, Instant>,
 }
@@ -113,16 +113,24 @@ impl Ledger {
     }
 
     fn enter(&mut self, pod: &MeasuredPod, source: Source, from: Instant) {
-        self.entries.extend(pod.usage.keys().map(|&resource| Entry {
-            uid: pod.uid.clone(),
-            source,
-            resource,
-            amount: to_come(pod, source, resource, from),
-            from,
-            expires: from
-                + if source == Source::Squeeze { SQUEEZE_TAKES } else { patience(resource) },
-            has_returned: false,
-        }));
+        for &resource in pod.usage.keys() {
+            let lasts = if source == Source::Squeeze { SQUEEZE_TAKES } else { patience(resource) };
+            // A victim's teardown adds only what its kill alone would not have given back.
+            let is_its_kill = |it: &&Entry| {
+                it.uid == pod.uid && it.resource == resource && it.source == Source::Victim
+            };
+            let kill = self.entries.iter().find(is_its_kill).filter(|_| source == Source::Teardown);
+            let counted = kill.map_or(0, |entry| entry.amount);
+            self.entries.push(Entry {
+                uid: pod.uid.clone(),
+                source,
+                resource,
+                amount: to_come(pod, source, resource, from).saturating_sub(counted),
+                from,
+                expires: from + lasts,
+                has_returned: false,
+            });
+        }
     }
 
     /// `pods` is every pod of the node; any other is forgotten.
@@ -145,9 +153,9 @@ impl Ledger {
             if pod.liveness() == Liveness::Running && !self.running.contains(&pod.uid) {
                 self.running.insert(pod.uid.clone());
             } else if pod.liveness() == Liveness::Exited
+                && !pod.is_sleeping(now)
                 && self.running.remove(&pod.uid)
                 && pod.will_be_torn_down
-                && !self.entries.iter().any(|it| it.uid == pod.uid && it.source == Source::Victim)
             {
                 self.enter(pod, Source::Teardown, now);
             }

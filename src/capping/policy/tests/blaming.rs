@@ -98,6 +98,8 @@ fn a_small_drain_is_not_ended_for_a_tmpfs_that_a_sleep_hook_holds() {
     assert_eq!(capped(scene.take(MEMORY, "culprit", 880.0).run(1.0)), "culprit unblock");
     scene.pod("culprit").has_processes = Some(false);
     assert_eq!(capped(scene.run(500.0)), "");
+    // When the sleep ends, the kubelet needs a few seconds to remove the tmpfs.
+    assert_eq!(capped(scene.run(107.0)), "");
 }
 
 #[test]
