@@ -1,6 +1,6 @@
 //! The kubelet that most people run: hard thresholds alone, and a memory reserve.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use serde_json::json;
 use xtask::lab::image;
 use xtask::stage::scene::{Harm, Run, Scene};
@@ -12,13 +12,13 @@ use crate::record::{assert_capped, assert_spared};
 const ALLOCATABLE: &str = "allocatableMemory.available";
 
 /// The size that follows `words` in an Event's note.
-fn mib_after(note: &str, words: &str) -> f64 {
-    let (_, rest) = note.split_once(words).unwrap();
-    let (number, unit) =
-        rest.split_at(rest.find(|it: char| it != '.' && !it.is_numeric()).unwrap());
+fn mib_after(note: &str, words: &str) -> Result<f64> {
+    let (_, rest) = note.split_once(words).with_context(|| format!("no {words:?} in: {note}"))?;
+    let unit = rest.trim_start_matches(|it: char| it == '.' || it.is_numeric());
+    let number: f64 = rest[..rest.len() - unit.len()].parse()?;
     let power =
         ["Ki", "Mi", "Gi"].iter().position(|it| unit.starts_with(it)).map_or(0, |it| it + 1);
-    number.parse::<f64>().unwrap() * 1024_f64.powi(power as i32 - 2)
+    Ok(number * 1024_f64.powi(power as i32 - 2))
 }
 
 fn the_drain_alone_is_ended(scene: Scene, signal: &str) -> Result<()> {
@@ -30,7 +30,7 @@ fn the_drain_alone_is_ended(scene: Scene, signal: &str) -> Result<()> {
     if let Some(rate) = scene.rate() {
         // The agent's own reading at the kill, so no clock and no slow node comes into it.
         let note = run.drain.await_event("GracePeriodCapped", 1)?;
-        let left = mib_after(&note, " is ") - mib_after(&note, "threshold of ");
+        let left = mib_after(&note, " is ")? - mib_after(&note, "threshold of ")?;
         let most = if scene == Scene::Disk { 4.0 } else { 1.0 };
         assert!(left <= most * rate, "the drain lost {:.1} s that it could have had", left / rate);
     }
