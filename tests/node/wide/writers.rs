@@ -41,7 +41,7 @@ impl Bystanders {
 }
 
 fn within_its_request(name: &str) -> Spec {
-    Spec::stubborn(name).request("ephemeral-storage", "1000Mi").empty_dir(json!({}))
+    Spec::stubborn(name).request("ephemeral-storage", "550Mi").empty_dir(json!({}))
 }
 
 /// Leaves this many MiB above the threshold, for longer than the agent looks back.
