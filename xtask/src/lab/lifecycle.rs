@@ -6,7 +6,7 @@ use std::sync::Once;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{Lab, NODE_NAME, control_plane, credentials, daemon, machine, network};
+use super::{Debian, Lab, NODE_NAME, control_plane, credentials, daemon, machine, network};
 use super::{run_dir, run_file};
 use crate::tools;
 
@@ -26,15 +26,24 @@ pub struct Options {
     /// Give images and containers a filesystem of their own
     #[arg(long)]
     pub image_disk: bool,
-    /// The node's release of Debian. trixie also has AppArmor, crun and gVisor
+    /// The node's release of Debian, which sets its kernel and containerd
     #[arg(long, default_value = "bookworm")]
     pub debian: Debian,
-    /// What runs the node's containers. crun needs --debian trixie
+    /// What runs the node's containers. crun needs --debian trixie or forky
     #[arg(long, default_value = "runc")]
     pub runtime: Runtime,
     /// Confine containers with AppArmor. It needs --debian trixie
     #[arg(long)]
     pub apparmor: bool,
+    /// Confine containers with SELinux. It needs --debian forky
+    #[arg(long)]
+    pub selinux: bool,
+    /// Make the root filesystem XFS, and not ext4. It needs --debian forky
+    #[arg(long)]
+    pub xfs: bool,
+    /// Keep image layers as erofs files, and not as folders. It needs --debian forky
+    #[arg(long)]
+    pub erofs: bool,
 }
 
 /// For verbs that can share one boot.
@@ -71,12 +80,6 @@ pub enum Driver {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Debian {
-    Bookworm,
-    Trixie,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum Runtime {
     Runc,
     Crun,
@@ -92,6 +95,9 @@ impl Default for Options {
             debian: Debian::Bookworm,
             runtime: Runtime::Runc,
             apparmor: false,
+            selinux: false,
+            xfs: false,
+            erofs: false,
         }
     }
 }
@@ -122,12 +128,17 @@ impl Drop for Running {
 /// Fetches and builds whatever `up` needs and the cache lacks.
 pub fn prepare(options: &Options) -> Result<()> {
     prepare_api(options)?;
-    let has_the_packages = options.debian == Debian::Trixie;
+    let Options { debian, runtime, apparmor, selinux, xfs, erofs, .. } = *options;
     ensure!(
-        has_the_packages || (options.runtime == Runtime::Runc && !options.apparmor),
-        "--runtime crun and --apparmor need --debian trixie"
+        debian != Debian::Bookworm || runtime == Runtime::Runc,
+        "--runtime crun needs --debian trixie or forky"
     );
-    machine::prepare(options.debian)
+    ensure!(debian == Debian::Trixie || !apparmor, "--apparmor needs --debian trixie");
+    ensure!(
+        debian == Debian::Forky || !(selinux || xfs || erofs),
+        "--selinux, --xfs and --erofs need --debian forky"
+    );
+    machine::prepare(debian)
 }
 
 fn prepare_api(options: &Options) -> Result<()> {

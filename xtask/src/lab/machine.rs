@@ -11,18 +11,14 @@ use super::{
     Cgroup, Debian, Driver, Options, Runtime, daemon, extra_feature_gate, image, run_file,
     uncommented,
 };
-use crate::cache_dir;
 use crate::process::Run;
-use crate::tools::{self, MKE2FS, MMDEBSTRAP, QEMU};
+use crate::tools::{self, MKE2FS, QEMU};
 
 const MEMORY: &str = "1536M";
-const DISK: &str = "3G";
+const DISK_BYTES: u64 = 3 << 30;
 const IMAGE_DISK: &str = "512M";
 /// Room for an emptyDir of a million files.
 const INODES: &str = "1400000";
-const PACKAGES: &str = "systemd,systemd-sysv,dbus,udev,kmod,iproute2,iptables,procps,\
-    busybox-static,linux-image-cloud-amd64,containerd,runc,containernetworking-plugins,earlyoom,\
-    systemd-oomd";
 
 const FILES: [(&str, &str); 11] = [
     ("etc/kubernetes/swap.d/swap.conf", include_str!("templates/swap.conf")),
@@ -38,46 +34,24 @@ const FILES: [(&str, &str); 11] = [
     ("var/lib/kubelet/config.yaml", include_str!("templates/kubelet.yaml")),
 ];
 
-/// What only the matrix uses, so that `.ci/run` does not wait for it.
-const TRIXIE_PACKAGES: &str = "apparmor,crun,runsc";
-
-fn rootfs(debian: Debian) -> PathBuf {
-    cache_dir().join(if debian == Debian::Trixie { "rootfs-trixie" } else { "rootfs" })
-}
-
 pub fn prepare(debian: Debian) -> Result<()> {
     ensure!(cfg!(target_arch = "x86_64"), "the lab's node needs an x86-64 host");
     QEMU.path()?;
     MKE2FS.path()?;
-    let _turn = tools::take_turn("rootfs")?;
-    if rootfs(debian).exists() {
-        return Ok(());
-    }
-    let mut mmdebstrap = MMDEBSTRAP.command()?;
-    eprintln!("building the node's Debian system (once; about two minutes)");
-    let partial = rootfs(debian).with_extension("partial");
-    if partial.exists() {
-        // An interrupted mmdebstrap may have left /dev or /proc mounted in there.
-        Command::new("rm").args(["-rf", "--one-file-system"]).arg(&partial).read()?;
-    }
-    mmdebstrap.args(["--quiet", "--variant=apt", "--dpkgopt=path-exclude=/usr/share/doc/*"]);
-    mmdebstrap.arg(format!("--include={PACKAGES}"));
-    match debian {
-        Debian::Bookworm => mmdebstrap.arg("bookworm"),
-        Debian::Trixie => mmdebstrap.args([&format!("--include={TRIXIE_PACKAGES}"), "trixie"]),
-    };
-    mmdebstrap.arg(&partial);
-    crate::netns::outside_lab(|| mmdebstrap.read())?;
-    Ok(fs::rename(partial, rootfs(debian))?)
+    debian.build()
 }
 
 pub fn boot(options: &Options) -> Result<()> {
     write_disk(options)?;
     let unified = u8::from(options.cgroup == Cgroup::V2);
     let kernel_flags = uncommented(include_str!("templates/kernel.flags")).collect::<Vec<_>>();
-    let (kernel_flags, apparmor) = (kernel_flags.join(" "), u8::from(options.apparmor));
+    let security = match options {
+        Options { apparmor: true, .. } => "apparmor=1 audit=0",
+        Options { selinux: true, .. } => "security=selinux enforcing=0",
+        _ => "apparmor=0 audit=0",
+    };
     let kernel_flags =
-        format!("{kernel_flags} apparmor={apparmor} systemd.unified_cgroup_hierarchy={unified}");
+        format!("{} {security} systemd.unified_cgroup_hierarchy={unified}", kernel_flags.join(" "));
     let mut qemu = QEMU.command()?;
     qemu.args(["-nodefaults", "-nographic", "-serial", "stdio", "-accel", "tcg,thread=multi"])
         .args(["-cpu", "qemu64,+rdrand", "-smp", "2", "-m", MEMORY, "-append", &kernel_flags])
@@ -89,14 +63,14 @@ pub fn boot(options: &Options) -> Result<()> {
         MKE2FS.command()?.args(["-q", "-t", "ext4"]).arg(disk).arg(IMAGE_DISK).read()?;
         qemu.args(["-drive", "file=images.img,format=raw,if=virtio,cache=unsafe"]);
     }
-    qemu.arg("-kernel").arg(rootfs(options.debian).join("vmlinuz"));
-    qemu.arg("-initrd").arg(rootfs(options.debian).join("initrd.img"));
+    qemu.arg("-kernel").arg(options.debian.rootfs().join("vmlinuz"));
+    qemu.arg("-initrd").arg(options.debian.rootfs().join("initrd.img"));
     daemon::start("node", &mut qemu)
 }
 
 fn write_disk(options: &Options) -> Result<()> {
     let root = run_file("root");
-    Command::new("cp").arg("-al").arg(rootfs(options.debian)).arg(&root).read()?;
+    Command::new("cp").arg("-al").arg(options.debian.rootfs()).arg(&root).read()?;
 
     let systemd = options.driver == Driver::Systemd;
     for (path, template) in FILES {
@@ -109,8 +83,14 @@ fn write_disk(options: &Options) -> Result<()> {
                     .map(|gate| format!("{gate}: true"))
                     .unwrap_or_default(),
             )
+            .replace("@SELINUX@", &options.selinux.to_string())
+            .replace("@SNAPSHOTTER@", if options.erofs { "erofs" } else { "overlayfs" })
+            .replace("@EROFS@", if options.erofs { include_str!("templates/erofs.toml") } else { "" })
             .replace("@SYSTEMD_CGROUP@", &systemd.to_string());
         fs::write(vacate(&root, path)?, text)?;
+    }
+    if options.erofs {
+        fs::write(vacate(&root, "etc/modules-load.d/erofs.conf")?, "erofs\n")?;
     }
     if options.image_disk {
         let drop_in = vacate(&root, "etc/systemd/system/containerd.service.d/image-disk.conf")?;
@@ -138,16 +118,33 @@ fn write_disk(options: &Options) -> Result<()> {
     }
     fs::remove_dir_all(root.join("etc/systemd/system/timers.target.wants"))?;
 
-    write_images(&rootfs(options.debian), &root)?;
-    let disk = run_file("disk.img");
-    MKE2FS
-        .command()?
-        .args(["-q", "-t", "ext4", "-N", INODES, "-d"])
-        .arg(&root)
-        .arg(disk)
-        .arg(DISK)
-        .read()?;
+    write_images(&options.debian.rootfs(), &root)?;
+    if options.selinux {
+        let contexts = "/etc/selinux/default/contexts/files/file_contexts";
+        Command::new("chroot").arg(&root).args(["setfiles", "-m", "-F", contexts, "/"]).read()?;
+    }
+    format_disk(options, &root)?;
     Ok(fs::remove_dir_all(root)?)
+}
+
+fn format_disk(options: &Options, root: &Path) -> Result<()> {
+    let disk = run_file("disk.img");
+    fs::File::create(&disk)?.set_len(DISK_BYTES)?;
+    let mut mkfs;
+    if options.xfs {
+        // mkfs.xfs would open each device. The node mounts its own over them anyway.
+        fs::remove_dir_all(root.join("dev"))?;
+        fs::create_dir(root.join("dev"))?;
+        // Only a recent mkfs.xfs can copy a folder in, so this is the node's own.
+        let libraries = root.join("usr/lib/x86_64-linux-gnu");
+        mkfs = Command::new(libraries.join("ld-linux-x86-64.so.2"));
+        mkfs.arg("--library-path").arg(&libraries).arg(root.join("usr/sbin/mkfs.xfs"));
+        mkfs.args(["-q", "-p"]);
+    } else {
+        mkfs = MKE2FS.command()?;
+        mkfs.args(["-q", "-t", "ext4", "-N", INODES, "-d"]);
+    }
+    mkfs.arg(root).arg(disk).read().map(drop)
 }
 
 /// The tree's files are hard links into the cache, so one is replaced, never written over.

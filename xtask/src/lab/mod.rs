@@ -6,6 +6,7 @@
 mod control_plane;
 mod credentials;
 mod daemon;
+mod debian;
 pub mod image;
 mod lifecycle;
 mod machine;
@@ -19,9 +20,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-pub use lifecycle::{
-    Cgroup, Choice, Debian, Driver, Options, Running, Runtime, down, prepare, up, up_api,
-};
+pub use debian::Debian;
+pub use lifecycle::{Cgroup, Choice, Driver, Options, Running, Runtime, down, prepare, up, up_api};
 pub use node::Node;
 
 use crate::api::Api;
