@@ -155,6 +155,7 @@ spec:
               add:
               - DAC_READ_SEARCH
               - KILL
+              - SYS_NICE
               drop:
               - ALL
             readOnlyRootFilesystem: true

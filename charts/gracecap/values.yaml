@@ -39,8 +39,8 @@ allPodsStateless: false
 includeStoppingPods: true
 # End any pod whose shortened grace period has run out, pressure or not.
 enforceOverdue: false
-# Watch and kill at real-time priority, so that busy processors cannot delay that. Adds `CAP_SYS_NICE`.
-realTime: false
+# Watch and kill at real-time priority while a terminating pod is at risk, so that busy processors cannot delay that. Adds `CAP_SYS_NICE`.
+realTime: true
 # How long before its foreseen kill a pod gets the signal that it has asked for; `0s` sends none. Empty means the agent's default.
 lastCallLead: ""
 # Namespaces whose pods are never capped.

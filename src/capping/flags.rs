@@ -47,11 +47,11 @@ pub struct Flags {
     #[arg(long, env = "GRACECAP_ENFORCE_OVERDUE", switch = false)]
     pub(super) enforce_overdue: bool,
 
-    /// Watch and kill at real-time priority, so that pods which keep every processor busy cannot
-    /// delay that
+    /// Watch and kill at real-time priority while a terminating pod is at risk, so that pods which
+    /// keep every processor busy cannot delay that
     ///
-    /// It needs CAP_SYS_NICE. Without that the agent warns, and runs at ordinary priority.
-    #[arg(long, env = "GRACECAP_REAL_TIME", switch = false)]
+    /// It needs CAP_SYS_NICE. Without that the agent runs at ordinary priority.
+    #[arg(long, env = "GRACECAP_REAL_TIME", switch = true)]
     pub(super) real_time: bool,
 
     /// How long disk pressure must last, so that the kubelet can first remove unused images

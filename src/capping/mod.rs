@@ -18,8 +18,6 @@ mod simulator;
 mod strays;
 
 use std::error::Error;
-use std::sync::mpsc;
-use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::unbounded_channel;
@@ -29,7 +27,7 @@ use crate::cluster::{Cluster, Events, Exclusions, Node, Pods, Seen};
 use crate::kubelet::Loader;
 use crate::observe::{Health, Metrics};
 use killer::disks::Directories;
-use killer::{Input, Snapshot};
+use killer::{Input, Queue, Snapshot};
 use recover::Recovery;
 use report::{Announcer, Gauges};
 
@@ -43,7 +41,7 @@ const SCRAPE_SPACING: Duration = Duration::from_secs(1);
 
 pub struct CappingJob {
     pub pods: watch::Receiver<Option<Pods>>,
-    killer: mpsc::Sender<Input>,
+    killer: Queue<Input>,
     gauges: Gauges,
     last_scrape: Mutex<Option<Instant>>,
 }
@@ -70,23 +68,10 @@ impl CappingJob {
         let directories = Directories::new(&flags, loader.settings());
         let (notices, inbox) = unbounded_channel();
         let beating = health.clone();
-        let real_time = flags.real_time;
-        let hurry = |thread: &JoinHandle<()>| {
-            if real_time && let Err(cause) = crate::host::run_in_real_time(thread) {
-                let need = "it needs CAP_SYS_NICE, and a kernel that lets pods run in real time";
-                health
-                    .warn("real-time", format_args!("--real-time has no effect ({cause}); {need}"));
-            }
-        };
-        let killer = killer::spawn(
-            flags,
-            loader.settings().clone(),
-            notices,
-            move || beating.beat(),
-            hurry,
-        )?;
+        let killer =
+            killer::spawn(flags, loader.settings().clone(), notices, move || beating.beat())?;
         let to_killer = killer.clone();
-        let pods = cluster.watch_pods(exclusions, move |pod| drop(to_killer.send(Input::Pod(pod))));
+        let pods = cluster.watch_pods(exclusions, move |pod| to_killer.send(Input::Pod(pod)));
         require_pods(&health, pods.clone());
 
         tokio::spawn(
@@ -106,7 +91,7 @@ impl CappingJob {
 
     pub async fn look(&self, every_pod: bool) -> Result<Snapshot, String> {
         let (answer, answered) = oneshot::channel();
-        let _ = self.killer.send(Input::Look { every_pod, answer });
+        self.killer.send(Input::Look { every_pod, answer });
         let snapshot = tokio::time::timeout(LOOK_TIMEOUT, answered).await;
         snapshot.ok().and_then(Result::ok).ok_or_else(|| "the agent's loop does not answer".into())
     }

@@ -1,16 +1,16 @@
 //! The deadlines that an earlier run of the agent set, found again once at start-up.
 
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 
 use tokio::sync::watch;
 
-use super::killer::Input;
+use super::killer::{Input, Queue};
 use crate::cluster::{Backoff, Cluster, Pod, Pods};
 
 pub struct Recovery {
     pub cluster: Cluster,
     pub pods: watch::Receiver<Option<Pods>>,
-    pub killer: mpsc::Sender<Input>,
+    pub killer: Queue<Input>,
 }
 
 impl Recovery {
@@ -27,7 +27,7 @@ impl Recovery {
             };
             while self.pods.borrow().as_ref().is_some_and(|pods| pods.contains_key(&pod.uid)) {
                 match self.cluster.has_receipt(&pod, stored.period).await {
-                    Ok(true) => drop(self.killer.send(Input::Recorded(pod.uid.clone(), ends_at))),
+                    Ok(true) => self.killer.send(Input::Recorded(pod.uid.clone(), ends_at)),
                     Ok(false) => {}
                     Err(error) => {
                         self.cluster.health().warn(WARNING, error);

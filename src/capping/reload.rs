@@ -1,13 +1,12 @@
 //! Keeps the killer's settings those of the running kubelet.
 
 use std::ops::Range;
-use std::sync::mpsc;
 use std::time::Duration;
 
 use tokio::sync::watch;
 
 use super::report::Quantity;
-use crate::capping::killer::Input;
+use crate::capping::killer::{Input, Queue};
 use crate::cluster::{Cluster, Node, Seen};
 use crate::kubelet::{KubeletVersion, Loader, Settings};
 use crate::observe::Health;
@@ -22,7 +21,7 @@ pub async fn follow(
     mut loader: Loader,
     cluster: Cluster,
     mut node: watch::Receiver<Seen<Node>>,
-    killer: mpsc::Sender<Input>,
+    killer: Queue<Input>,
 ) {
     announce(loader.settings(), cluster.health());
     let _ = tokio::time::timeout(NODE_WAIT, node.wait_for(|node| node.get().is_some())).await;
@@ -30,13 +29,13 @@ pub async fn follow(
         let Node { kubelet_address, kubelet_version, k3s_args, .. } =
             node.borrow().get().cloned().unwrap_or_default();
         loader.node_args = k3s_args;
-        let _ = killer.send(Input::KubeletVersion(KubeletVersion::parse(&kubelet_version)));
+        killer.send(Input::KubeletVersion(KubeletVersion::parse(&kubelet_version)));
         let before = loader.settings().clone();
         let settings =
             loader.reload(Some((cluster.config(), cluster.node_name(), kubelet_address)));
         let settings = settings.await;
         if *settings != before {
-            let _ = killer.send(Input::Settings(settings.clone()));
+            killer.send(Input::Settings(settings.clone()));
             announce(settings, cluster.health());
         }
         tokio::time::sleep(Duration::from_millis(fastrand::u64(PERIOD_MILLIS))).await;

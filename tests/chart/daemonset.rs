@@ -18,7 +18,7 @@ fn the_default_pod_has_only_the_documented_privileges() {
     let chart = render(json!({}));
     let security = json!({
         "allowPrivilegeEscalation": false,
-        "capabilities": {"add": ["DAC_READ_SEARCH", "KILL"], "drop": ["ALL"]},
+        "capabilities": {"add": ["DAC_READ_SEARCH", "KILL", "SYS_NICE"], "drop": ["ALL"]},
         "readOnlyRootFilesystem": true,
         "runAsUser": 0,
         "seccompProfile": {"type": "RuntimeDefault"},
@@ -61,6 +61,7 @@ fn a_flag_in_extra_args_has_the_effect_of_its_value() {
         (json!({"taintEvictionBackstop": true}), json!(["--taint-eviction-backstop=true"])),
         (json!({"dryRun": true}), json!(["--dry-run"])),
         (json!({"realTime": true}), json!(["--real-time"])),
+        (json!({"realTime": false}), json!(["--real-time=false"])),
         (json!({"port": 8080}), json!(["--listen", "[::]:8080"])),
         (json!({}), json!(["--taint-timeout", "1m", "--restore-taint-after=1m"])),
     ];

@@ -1,43 +1,54 @@
-//! `realTime` puts the kill, and nothing else, ahead of the pods.
+//! The kill, and nothing else, goes ahead of the pods, and only while a drain is at risk.
 
 use anyhow::Result;
-use xtask::holds_for;
 use xtask::stage::{NO_PRESSURE, Setup, Spec, Stage};
+use xtask::{holds_for, wait_for};
 
 use crate::record::assert_capped;
 
-const WARNING: &str = "--real-time has no effect";
+const REFUSAL: &str = "running at ordinary priority";
+const HURRIED: &str = "killer SCHED_RR|SCHED_RESET_ON_FORK\nrelease SCHED_RR|SCHED_RESET_ON_FORK";
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
-fn by_default_no_thread_runs_in_real_time() -> Result<()> {
-    let stage = Stage::new(Setup::DEFAULT)?;
-    assert_eq!(real_time_threads(&stage)?, "");
-    assert!(!stage.agent().get("/readyz")?.contains(WARNING));
-    Ok(())
+fn two_threads_run_in_real_time_while_a_drain_is_at_risk() -> Result<()> {
+    let stage = Stage::new(Setup::with_values(&["minMemAvailable=700Mi"]))?;
+    assert!(!stage.agent().log()?.contains(REFUSAL));
+    assert_a_drain_is_ended(&stage, HURRIED)?;
+    wait_for("ordinary priority", 30, || Ok(real_time_threads(&stage)?.is_empty().then_some(())))
 }
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
-fn two_threads_run_in_real_time_if_asked_and_a_refusal_is_a_warning() -> Result<()> {
+fn real_time_that_is_refused_or_turned_off_costs_no_kill_and_is_no_warning() -> Result<()> {
     let mut stage = Stage::new(Setup::with_values(&[
-        "realTime=true",
         "securityContext.capabilities.add={DAC_READ_SEARCH,KILL}",
+        "minMemAvailable=700Mi",
     ]))?;
-    assert_eq!(real_time_threads(&stage)?, "");
-    assert!(stage.agent().get("/readyz")?.contains(WARNING));
+    assert_a_drain_is_ended(&stage, "")?;
+    assert_eq!(stage.agent().log()?.matches(REFUSAL).count(), 1);
+    assert!(!stage.agent().get("/readyz")?.contains("real"));
 
-    stage.set_up(Setup::with_values(&["realTime=true", "minMemAvailable=700Mi"]))?;
-    assert!(!stage.agent().get("/readyz")?.contains(WARNING));
+    stage.clear()?;
+    stage.set_up(Setup::with_values(&[
+        "securityContext.capabilities.add={DAC_READ_SEARCH,KILL,SYS_NICE}",
+        "realTime=false",
+        "minMemAvailable=700Mi",
+    ]))?;
+    assert_a_drain_is_ended(&stage, "")
+}
+
+/// `at_risk` is what `real_time_threads` gives while the drain is close to the threshold.
+fn assert_a_drain_is_ended(stage: &Stage, at_risk: &str) -> Result<()> {
     let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
+    assert_eq!(real_time_threads(stage)?, "");
     drain.drain()?;
     holds_for("the pod lives", 2, || Ok(drain.is_alive()))?;
+    assert_eq!(real_time_threads(stage)?, at_risk);
     drain.begin(&format!("leave {NO_PRESSURE}"))?;
     drain.await_death(30)?;
     assert_capped(&drain, "Unblock", &["MemAvailable"])?;
     assert!(healthy.is_unharmed()?);
-    let policy = "SCHED_RR|SCHED_RESET_ON_FORK";
-    assert_eq!(real_time_threads(&stage)?, format!("killer {policy}\nrelease {policy}"));
     Ok(())
 }
 

@@ -27,7 +27,7 @@
   "GRACECAP_HOST_ROOT" "/host"
   "GRACECAP_ALL_PODS_STATELESS" (ternary "true" "" ($values.allPodsStateless | default false))
   "GRACECAP_ENFORCE_OVERDUE" (ternary "true" "" $values.enforceOverdue)
-  "GRACECAP_REAL_TIME" (ternary "true" "" $settings.realTime)) -}}
+  "GRACECAP_REAL_TIME" (ternary "" "false" $settings.realTime)) -}}
 {{- end -}}
 
 {{- $reserved := dict

@@ -7,7 +7,7 @@ Were a flag in extraArgs overlooked, RBAC or the policy would refuse the agent a
 {{- $switches := dict
   "no-pressure" (not $values.pressure.enabled)
   "dry-run" $values.dryRun
-  "real-time" ($values.realTime | default false)
+  "real-time" (ne (toString $values.realTime) "false")
   "restore-taint" $values.restoreTaint
   "taint-eviction-backstop" $values.taintEvictionBackstop -}}
 {{- $given := dict "listen" list -}}

@@ -2,9 +2,9 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 
+use super::Queue;
 use super::host::Host;
 use super::tracked::TrackedPods;
 use crate::capping::policy::{Candidate, Stop};
@@ -12,7 +12,7 @@ use crate::cluster::Pod;
 use crate::cluster::pod::Call;
 use crate::host::{self, ContainerCgroup, PodCgroup, Reception, Root, Signaller};
 
-/// Squeezes, or releases, that may wait for their turn. One that finds no room is asked for again.
+/// Squeezes, or releases, that may wait for their turn. One that is pushed out is asked for again.
 const QUEUE: usize = 4;
 
 /// A dry run holds nothing that can touch a pod.
@@ -63,27 +63,26 @@ pub trait Enforcer {
 
 pub struct RealEnforcer {
     signaller: Signaller,
-    squeezes: SyncSender<PodCgroup>,
-    releases: SyncSender<PodCgroup>,
+    squeezes: Queue<PodCgroup>,
+    releases: Queue<PodCgroup>,
 }
 
 impl Mode<RealEnforcer> {
-    /// `squeezed` is called on another thread with the outcome of each squeeze. `hurry` is given the
+    /// `squeezed` is called on another thread with the outcome of each squeeze. Also returns the
     /// thread that takes a victim's memory back.
     pub fn new(
         dry_run: bool,
         root: Root,
         squeezed: impl Fn(Result<(), String>) + Send + 'static,
-        hurry: impl Fn(&JoinHandle<()>),
-    ) -> io::Result<Self> {
+    ) -> io::Result<(Self, Option<JoinHandle<()>>)> {
         if dry_run {
-            return Ok(Self::DryRun);
+            return Ok((Self::DryRun, None));
         }
         let (squeezes, _) =
             worker("squeeze", move |it| squeezed(it.squeeze().map_err(|it| it.to_string())))?;
         let (releases, releasing) = worker("release", |it| it.release_memory())?;
-        hurry(&releasing);
-        Ok(Self::Live(RealEnforcer { signaller: Signaller::new(root), squeezes, releases }))
+        let enforcer = RealEnforcer { signaller: Signaller::new(root), squeezes, releases };
+        Ok((Self::Live(enforcer), Some(releasing)))
     }
 }
 
@@ -91,11 +90,15 @@ impl Mode<RealEnforcer> {
 fn worker(
     name: &str,
     work: impl Fn(PodCgroup) + Send + 'static,
-) -> io::Result<(SyncSender<PodCgroup>, JoinHandle<()>)> {
-    let (sender, queue) = mpsc::sync_channel(QUEUE);
-    let thread =
-        thread::Builder::new().name(name.into()).spawn(move || queue.into_iter().for_each(work))?;
-    Ok((sender, thread))
+) -> io::Result<(Queue<PodCgroup>, JoinHandle<()>)> {
+    let queue = Queue::of_latest(QUEUE);
+    let inbox = queue.clone();
+    let thread = thread::Builder::new().name(name.into()).spawn(move || {
+        loop {
+            work(inbox.receive());
+        }
+    })?;
+    Ok((queue, thread))
 }
 
 impl RealEnforcer {
@@ -134,7 +137,7 @@ impl Enforcer for RealEnforcer {
         let each = cgroup.parts().and_then(|parts| {
             parts.iter().map(|it| self.signal_one(&target.pod, it, stop)).fold(Ok(()), Result::and)
         });
-        let _ = self.releases.try_send(cgroup.clone());
+        self.releases.send(cgroup.clone());
         each.map_err(|error| error.to_string())
     }
 
@@ -155,7 +158,7 @@ impl Enforcer for RealEnforcer {
 
     fn squeeze(&mut self, target: &Target) {
         if let Some(cgroup) = target.cgroup {
-            let _ = self.squeezes.try_send(cgroup.clone());
+            self.squeezes.send(cgroup.clone());
         }
     }
 }

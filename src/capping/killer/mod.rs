@@ -2,7 +2,7 @@
 //!
 //! [`Killer`] is one turn of that loop. It owns no clock and opens no file: it is handed a [`Host`]
 //! to read and a [`Mode`] that may hold an [`Enforcer`]. `thread.rs` hands it the real ones, and
-//! the simulator a model. It hears from the rest of the agent and answers through channels alone,
+//! the simulator a model. It hears from the rest of the agent and answers through queues alone,
 //! so nothing that the rest waits for can hold up a kill. Disks may hang, so `disks/` reads them on
 //! threads of its own.
 
@@ -12,7 +12,9 @@ mod host;
 mod measure;
 mod messages;
 mod outcomes;
+mod priority;
 mod problems;
+mod queue;
 mod rules;
 mod snapshot;
 #[cfg(test)]
@@ -32,6 +34,7 @@ pub use outcomes::Outcome;
 #[cfg(test)]
 pub use problems::Problems;
 pub use problems::{KILL_PATH, MEMORY};
+pub use queue::Queue;
 pub use snapshot::Snapshot;
 pub use thread::{look_once, spawn};
 #[cfg(test)]

@@ -1,8 +1,7 @@
 //! The killer on the real machine.
 
 use std::io;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::UnboundedSender;
@@ -10,8 +9,9 @@ use tokio::sync::mpsc::UnboundedSender;
 use super::disks::{self, DiskThreads};
 use super::enforce::Mode;
 use super::host::RealHost;
+use super::priority::Priority;
 use super::turn::Killer;
-use super::{Input, Notice, Snapshot};
+use super::{Input, Notice, Queue, Snapshot};
 use crate::capping::Flags;
 use crate::host::Root;
 use crate::kubelet::Settings;
@@ -20,50 +20,49 @@ use crate::kubelet::Settings;
 const SELF_CHECK_RETRY: Duration = Duration::from_secs(1);
 
 /// Runs a killer until the process ends. `heartbeat` is called on each turn, and must not block.
-/// `hurry` is given each thread that stands between a shortage and the memory's return.
 pub fn spawn(
     flags: Flags,
     settings: Settings,
     notices: UnboundedSender<Notice>,
     heartbeat: impl Fn() + Send + 'static,
-    hurry: impl Fn(&JoinHandle<()>),
-) -> io::Result<mpsc::Sender<Input>> {
-    let (inputs, inbox) = mpsc::channel();
-    let (from_disks, from_squeezes) = (inputs.clone(), inputs.clone());
+) -> io::Result<Queue<Input>> {
+    let inputs = Queue::unbounded();
+    let (inbox, from_disks, from_squeezes) = (inputs.clone(), inputs.clone(), inputs.clone());
     let root = Root::new(flags.host_root.clone());
     let mut disks =
-        DiskThreads::spawn(move |update| drop(from_disks.send(Input::Disk(Box::new(update)))))?;
-    let squeezed = move |outcome| drop(from_squeezes.send(Input::Squeezed(outcome)));
-    let mut mode = Mode::new(flags.dry_run, root.clone(), squeezed, &hurry)?;
+        DiskThreads::spawn(move |update| from_disks.send(Input::Disk(Box::new(update))))?;
+    let squeezed = move |outcome| from_squeezes.send(Input::Squeezed(outcome));
+    let (mut mode, releasing) = Mode::new(flags.dry_run, root.clone(), squeezed)?;
     let (mut host, mut killer) = (RealHost::new(root), Killer::new(flags, settings));
-    let thread = thread::Builder::new().name("killer".into()).spawn(move || {
+    // The receiver goes only at shutdown.
+    let tell = move |notice| drop(notices.send(notice));
+    thread::Builder::new().name("killer".into()).spawn(move || {
+        let claim = killer.flags.real_time.then(|| Priority::claim(releasing));
+        let mut priority = claim.and_then(|it| it.map_err(Notice::NoRealTime).map_err(&tell).ok());
         loop {
             heartbeat();
-            for notice in killer.turn(&mut host, &mut mode) {
-                // The receiver goes only at shutdown.
-                let _ = notices.send(notice);
-            }
+            killer.turn(&mut host, &mut mode).into_iter().for_each(&tell);
             if let Some(plan) = killer.new_disk_plan(&host) {
                 disks.follow(plan);
             }
             let now = Instant::now();
+            if let Some(priority) = &mut priority {
+                killer.problems.note("real-time", priority.set(killer.policy.is_urgent(now)));
+            }
             let mut wake = killer.next_wake(now);
             if !host.kill_path_works() {
                 wake = wake.min(now + SELF_CHECK_RETRY);
             }
-            match inbox.recv_timeout(wake.saturating_duration_since(now)) {
-                Ok(input) => killer.take(input, &mut host),
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return,
+            if let Some(input) = inbox.receive_within(wake.saturating_duration_since(now)) {
+                killer.take(input, &mut host);
             }
             while Instant::now() < wake
-                && let Ok(input) = inbox.try_recv()
+                && let Some(input) = inbox.take()
             {
                 killer.take(input, &mut host);
             }
         }
     })?;
-    hurry(&thread);
     Ok(inputs)
 }
 

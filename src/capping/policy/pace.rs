@@ -84,6 +84,13 @@ impl Policy {
         DiskPace { interval, walks_every_pod: self.has_terminating && is_near }
     }
 
+    /// Whether a drain is at risk, so that a late look could be a late kill.
+    pub fn is_urgent(&self, now: Instant) -> bool {
+        let is_close =
+            self.sample_interval(now) <= FAST || self.shortages.near(now).next().is_some();
+        (self.has_candidate && is_close) || self.victims.values().any(|victim| victim.is_dying())
+    }
+
     pub fn is_near(&self, resource: Resource, now: Instant) -> bool {
         self.shortages.near(now).any(|near| near == resource)
     }

@@ -14,6 +14,22 @@ use crate::lab::Choice;
 use crate::stage::{LabPod, Spec, Stage};
 use crate::wait_for;
 
+/// Each with its chart values.
+const CONTENDERS: [(&str, &[&str]); 3] = [
+    ("gracecap", &[]),
+    ("gracecap at ordinary priority", &["realTime=false"]),
+    (
+        "gracecap without process_mrelease",
+        &[
+            "securityContext.seccompProfile.type=Localhost",
+            "securityContext.seccompProfile.localhostProfile=no-release.json",
+        ],
+    ),
+];
+/// Answers as a kernel that lacks the call does.
+const NO_RELEASE: &str = r#"{"defaultAction": "SCMP_ACT_ALLOW", "syscalls":
+    [{"names": ["process_mrelease"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38}]}"#;
+
 /// The most eager settings that it takes. It has no threshold on free memory.
 const OOMD: &str = r"set -e; mkdir -p /run/systemd/oomd.conf.d
     printf '[OOM]\nDefaultMemoryPressureDurationSec=1s\n' >/run/systemd/oomd.conf.d/eager.conf
@@ -42,6 +58,7 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let _lab = self.lab.up()?;
         let stage = Stage::new(SETUP)?;
+        stage.lab.node.put("/var/lib/kubelet/seccomp/no-release.json", NO_RELEASE.as_bytes())?;
         let [watcher] = stage.start([filler("watcher").critical()])?;
         stage.lab.node.sh("chrt --fifo --pid 50 $(pgrep --newest --exact workload)")?;
         let [spinner] = stage.start([Spec::obedient("spinner").request("cpu", "1")])?;
@@ -51,26 +68,33 @@ impl Args {
         for (load, threads) in [("an idle node", 0), ("every processor saturated", 4)] {
             println!("{load}, in ms from the crossing");
             spinner.run(&format!("spin {threads}"))?;
-            agent_with(&["realTime=true"])?;
-            let real_time = self.repeat(&stage, &watcher, "gracecap in real time", true)?;
-            agent_with(&[])?;
-            let agent = self.repeat(&stage, &watcher, "gracecap", true)?;
+            let mut medians = Vec::new();
+            for (who, values) in CONTENDERS {
+                agent_with(values)?;
+                medians.push((who, self.repeat(&stage, &watcher, who, true)?));
+            }
             let running = stage.start_earlyoom(THRESHOLD)?;
-            let earlyoom = self.repeat(&stage, &watcher, "earlyoom", false)?;
+            let peer = self.repeat(&stage, &watcher, "earlyoom", false)?;
             drop(running);
-            println!("  gracecap / earlyoom = {:.2}", agent / earlyoom);
-            println!("  gracecap in real time / earlyoom = {:.2}", real_time / earlyoom);
+            for (who, (signal, back)) in medians {
+                let (signal, back) = (signal / peer.0, back / peer.1);
+                println!("  {who} / earlyoom: signal {signal:.2}, memory back {back:.2}");
+            }
             if threads == 0 && !self.no_oomd {
                 try_oomd(&stage)?;
             }
         }
-        // A pod's share of a busy processor follows its request. earlyoom is outside the pods' slice.
-        agent_with(&["resources.requests.cpu=400m"])?;
-        self.repeat(&stage, &watcher, "gracecap with a request of 400m", true).map(drop)
+        Ok(())
     }
 
-    /// Prints the times, and returns the median until the memory was back.
-    fn repeat(&self, stage: &Stage, watcher: &LabPod, who: &str, terminating: bool) -> Result<f64> {
+    /// Prints the times, and returns the medians until the signal and until the memory was back.
+    fn repeat(
+        &self,
+        stage: &Stage,
+        watcher: &LabPod,
+        who: &str,
+        terminating: bool,
+    ) -> Result<(f64, f64)> {
         let (mut times, mut by_the_kernel, mut tries) = (Vec::new(), 0, 0);
         while times.len() < self.runs {
             tries += 1;
@@ -94,7 +118,7 @@ impl Args {
         let (signal, back): (Vec<_>, Vec<_>) = times.into_iter().unzip();
         let (signal, back) = (Sample::from_iter(signal), Sample::from_iter(back));
         println!("  {who}: signal {signal:.0}, memory back {back:.0}, OOM kills {by_the_kernel}");
-        Ok(back.median())
+        Ok((signal.median(), back.median()))
     }
 }
 

@@ -85,7 +85,10 @@ fn write_disk(options: &Options) -> Result<()> {
             )
             .replace("@SELINUX@", &options.selinux.to_string())
             .replace("@SNAPSHOTTER@", if options.erofs { "erofs" } else { "overlayfs" })
-            .replace("@EROFS@", if options.erofs { include_str!("templates/erofs.toml") } else { "" })
+            .replace(
+                "@EROFS@",
+                if options.erofs { include_str!("templates/erofs.toml") } else { "" },
+            )
             .replace("@SYSTEMD_CGROUP@", &systemd.to_string());
         fs::write(vacate(&root, path)?, text)?;
     }

@@ -3,12 +3,11 @@
 //! The killer sends a [`DiskPlan`] and gets [`DiskUpdate`]s back. One thread reads free space, and
 //! another has pods' files walked, so that a long walk never hides a fast fall.
 
-mod mailbox;
 mod plan;
 mod spaces;
 mod walker;
 
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -16,6 +15,7 @@ pub use plan::{Directories, DiskPlan, files_of};
 pub use spaces::Spaces;
 pub use walker::{Walked, Walker};
 
+use super::Queue;
 use crate::host::Disks;
 
 pub struct DiskUpdate {
@@ -26,7 +26,7 @@ pub struct DiskUpdate {
 }
 
 pub struct DiskThreads {
-    plans: [mailbox::Sender<DiskPlan>; 2],
+    plans: [Queue<DiskPlan>; 2],
     current: Option<DiskPlan>,
 }
 
@@ -56,19 +56,16 @@ impl DiskThreads {
 fn repeat(
     name: &str,
     mut round: impl FnMut(&Disks, &DiskPlan) -> Duration + Send + 'static,
-) -> io::Result<mailbox::Sender<DiskPlan>> {
-    let (plans, inbox) = mailbox::channel::<DiskPlan>();
+) -> io::Result<Queue<DiskPlan>> {
+    let plans = Queue::<DiskPlan>::of_latest(1);
+    let inbox = plans.clone();
     thread::Builder::new().name(name.into()).spawn(move || {
-        let Ok(mut plan) = inbox.receive(Duration::MAX) else { return };
+        let mut plan = inbox.receive();
         let mut disks = plan.directories.locate();
         loop {
-            match inbox.receive(round(&disks, &plan)) {
-                Ok(next) => {
-                    plan = next;
-                    disks = plan.directories.locate();
-                }
-                Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return,
+            if let Some(next) = inbox.receive_within(round(&disks, &plan)) {
+                plan = next;
+                disks = plan.directories.locate();
             }
         }
     })?;

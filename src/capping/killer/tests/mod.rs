@@ -86,9 +86,8 @@ impl Node {
         let args = Words::parse_from(["gracecap", &root].iter().chain(flags)).node;
         let settings = args.load_settings().unwrap().settings().clone();
         let (outcomes, squeezed) = mpsc::channel();
-        let mode =
-            Mode::new(args.capping.dry_run, tree.root(), move |it| drop(outcomes.send(it)), |_| {})
-                .unwrap();
+        let tell = move |it| drop(outcomes.send(it));
+        let (mode, _) = Mode::new(args.capping.dry_run, tree.root(), tell).unwrap();
         let host = Paused(RealHost::new(tree.root()), Instant::now());
         let node = Self { killer: Killer::new(args.capping, settings), tree, host, mode, squeezed };
         node.set_available(1000);

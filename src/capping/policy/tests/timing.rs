@@ -169,6 +169,22 @@ fn sampling_quickens_as_headroom_shrinks() {
 }
 
 #[test]
+fn it_is_urgent_only_with_a_drain_that_is_close_to_a_threshold() {
+    let is_urgent = |has_a_drain, available| {
+        let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 100, 0)]));
+        scene.add(healthy("bystander", 20));
+        if has_a_drain {
+            scene.add_deleted("drain", 10);
+        }
+        scene.set(Signal::Memory, available).run(1.0);
+        scene.policy.is_urgent(scene.now)
+    };
+    assert!(is_urgent(true, 600));
+    assert!(!is_urgent(true, 3000));
+    assert!(!is_urgent(false, 50));
+}
+
+#[test]
 fn settings_that_lose_the_race_are_named() {
     let winning = rules(&[threshold(Signal::Memory, 500, 10), threshold(DISK, 500, 0)]);
     assert!(protect_can_win(&winning) && lost_races(&winning).is_empty());
