@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use serde_json::json;
-use xtask::stage::{HARD_PRESSURE, Setup, Spec, Stage};
+use xtask::stage::{Setup, Spec, Stage};
 use xtask::{holds_for, wait_for};
 
 use crate::record::{assert_capped, assert_spared, await_spared_because};
@@ -78,17 +78,13 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn a_drain_is_spared_while_there_is_swap_that_it_may_use() -> Result<()> {
     let stage = Stage::new(SETUP)?;
-    let _swap = stage.meddle(
-        "fallocate -l 600M /swap && chmod 600 /swap && mkswap /swap && swapon /swap",
-        "swapoff /swap && rm /swap",
-    )?;
-    // The kubelet looks for swap only as it starts.
-    stage.kubelet().restart(SETUP.kubelet_flags)?;
+    let _swap = stage.add_swap()?;
     let swapping = Spec::stubborn("drain").request("memory", "1000Mi");
     let [drain, healthy] = stage.start([swapping, Spec::obedient("healthy")])?;
     drain.drain()?;
 
-    drain.run(&format!("leave {HARD_PRESSURE}"))?;
+    // Just past the threshold: not far below it, the kernel swaps as fast as the drain grows.
+    drain.run("leave 92")?;
     await_spared_because(&stage, &drain, "page cache or swap")?;
     holds_for("the drain lives", 5, || drain.keeps_its_grace())?;
 

@@ -63,34 +63,37 @@ pub trait Enforcer {
 
 pub struct RealEnforcer {
     signaller: Signaller,
-    squeezes: Queue<PodCgroup>,
+    /// With the pod's UID.
+    squeezes: Queue<(String, PodCgroup)>,
     releases: Queue<PodCgroup>,
 }
 
 impl Mode<RealEnforcer> {
-    /// `squeezed` is called on another thread with the outcome of each squeeze. Also returns the
-    /// thread that takes a victim's memory back.
+    /// `squeezed` is called on another thread with the pod's UID and the outcome of each squeeze.
+    /// Also returns the thread that takes a victim's memory back.
     pub fn new(
         dry_run: bool,
         root: Root,
-        squeezed: impl Fn(Result<(), String>) + Send + 'static,
+        squeezed: impl Fn(String, Result<u64, String>) + Send + 'static,
     ) -> io::Result<(Self, Option<JoinHandle<()>>)> {
         if dry_run {
             return Ok((Self::DryRun, None));
         }
-        let (squeezes, _) =
-            worker("squeeze", move |it| squeezed(it.squeeze().map_err(|it| it.to_string())))?;
-        let (releases, releasing) = worker("release", |it| it.release_memory())?;
+        let node = root.clone();
+        let (squeezes, _) = worker("squeeze", move |(uid, cgroup): (String, PodCgroup)| {
+            squeezed(uid, cgroup.squeeze(&node).map_err(|it| it.to_string()));
+        })?;
+        let (releases, releasing) = worker("release", |it: PodCgroup| it.release_memory())?;
         let enforcer = RealEnforcer { signaller: Signaller::new(root), squeezes, releases };
         Ok((Self::Live(enforcer), Some(releasing)))
     }
 }
 
 /// A thread for work that blocks in the kernel.
-fn worker(
+fn worker<T: Send + 'static>(
     name: &str,
-    work: impl Fn(PodCgroup) + Send + 'static,
-) -> io::Result<(Queue<PodCgroup>, JoinHandle<()>)> {
+    work: impl Fn(T) + Send + 'static,
+) -> io::Result<(Queue<T>, JoinHandle<()>)> {
     let queue = Queue::of_latest(QUEUE);
     let inbox = queue.clone();
     let thread = thread::Builder::new().name(name.into()).spawn(move || {
@@ -158,7 +161,7 @@ impl Enforcer for RealEnforcer {
 
     fn squeeze(&mut self, target: &Target) {
         if let Some(cgroup) = target.cgroup {
-            self.squeezes.send(cgroup.clone());
+            self.squeezes.send((target.pod.uid.clone(), cgroup.clone()));
         }
     }
 }

@@ -18,8 +18,8 @@ pub enum Input {
     Settings(Settings),
     KubeletVersion(KubeletVersion),
     Disk(Box<DiskUpdate>),
-    /// How the latest squeeze went.
-    Squeezed(Result<(), String>),
+    /// The squeeze of the pod with this UID is over, and this much cache had to stay.
+    Squeezed(String, Result<u64, String>),
     /// Asks for the state, with the healthy pods measured too if `every_pod` is set.
     Look {
         every_pod: bool,

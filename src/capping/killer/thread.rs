@@ -31,7 +31,7 @@ pub fn spawn(
     let root = Root::new(flags.host_root.clone());
     let mut disks =
         DiskThreads::spawn(move |update| from_disks.send(Input::Disk(Box::new(update))))?;
-    let squeezed = move |outcome| from_squeezes.send(Input::Squeezed(outcome));
+    let squeezed = move |uid, outcome| from_squeezes.send(Input::Squeezed(uid, outcome));
     let (mut mode, releasing) = Mode::new(flags.dry_run, root.clone(), squeezed)?;
     let (mut host, mut killer) = (RealHost::new(root), Killer::new(flags, settings));
     // The receiver goes only at shutdown.

@@ -98,7 +98,10 @@ impl Killer {
                     self.pods.record_walk(&uid, walked);
                 }
             }
-            Input::Squeezed(outcome) => drop(self.problems.note("squeezing", outcome)),
+            Input::Squeezed(uid, outcome) => {
+                let stays = self.problems.note("squeezing", outcome).unwrap_or(u64::MAX);
+                self.policy.note_squeeze(&uid, stays, host.now());
+            }
             Input::Look { every_pod, answer } => drop(answer.send(self.snapshot(every_pod, host))),
         }
     }

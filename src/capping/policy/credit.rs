@@ -106,6 +106,14 @@ impl Ledger {
         true
     }
 
+    /// Cache that had to stay is not on its way back. The signal is given time to show what has gone.
+    pub fn note_squeeze(&mut self, uid: &str, stays: u64, now: Instant) {
+        let is_it = |it: &&mut Entry| it.uid == uid && it.source == Source::Squeeze;
+        for entry in self.entries.iter_mut().filter(is_it).filter(|_| stays >= LEAST_SQUEEZE) {
+            entry.expires = entry.expires.min(now + MEMORY_LAG);
+        }
+    }
+
     /// The credit that a squeeze of the pod would earn.
     pub fn squeezable(&self, pod: Candidate, shortage: &Shortage) -> u64 {
         let earns = pod.page_cache >= LEAST_SQUEEZE && !self.squeezed_at.contains_key(&pod.uid);

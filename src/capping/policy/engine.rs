@@ -183,6 +183,11 @@ impl Policy {
         }
     }
 
+    /// A squeeze is over, and `stays` bytes of the pod's cache could not be taken.
+    pub fn note_squeeze(&mut self, uid: &str, stays: u64, now: Instant) {
+        self.ledger.note_squeeze(uid, stays, now);
+    }
+
     /// The rules Limit and Overdue: when and why a candidate ends even if nothing is short.
     pub fn without_pressure(
         &self,

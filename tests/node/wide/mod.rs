@@ -12,6 +12,7 @@ mod last_call;
 mod overdue;
 mod postgres;
 mod price;
+mod squeeze;
 mod steps;
 mod stuck;
 mod taints;

@@ -9,6 +9,7 @@
 
 use std::error::Error;
 use std::fs::{self, File};
+use std::hint::black_box;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::fd::AsRawFd;
@@ -31,13 +32,30 @@ static CONNECTION: AtomicI32 = AtomicI32::new(-1);
 
 #[expect(unsafe_code)]
 mod libc {
-    // SAFETY: these are the C library's signatures. None but `write` takes a pointer to data, and
-    // the handlers given to `signal` are async-signal-safe.
+    // SAFETY: these are the C library's signatures. Only `write` and `mmap` take a pointer to data,
+    // and the handlers given to `signal` are async-signal-safe.
     unsafe extern "C" {
         pub safe fn signal(number: i32, handler: extern "C" fn(i32)) -> usize;
         pub safe fn posix_fallocate(fd: i32, offset: i64, length: i64) -> i32;
         pub safe fn _exit(status: i32) -> !;
         fn write(fd: i32, bytes: *const u8, length: usize) -> isize;
+        fn mmap(at: *mut u8, length: usize, rights: i32, flags: i32, fd: i32, from: i64)
+        -> *mut u8;
+    }
+
+    /// Maps the whole file as a program is mapped, and for good.
+    pub fn map(file: &super::File) -> super::Result<&'static [u8]> {
+        const READ_AND_RUN: i32 = 1 | 4;
+        const MAP_SHARED: i32 = 1;
+        let (length, fd) = (file.metadata()?.len().try_into()?, super::AsRawFd::as_raw_fd(file));
+        // SAFETY: the kernel picks the address. The mapping is never removed, and no test changes a
+        // file that is mapped.
+        unsafe {
+            match mmap(std::ptr::null_mut(), length, READ_AND_RUN, MAP_SHARED, fd, 0) {
+                start if start.addr() == usize::MAX => Err(std::io::Error::last_os_error().into()),
+                start => Ok(std::slice::from_raw_parts(start, length)),
+            }
+        }
     }
 
     pub fn write_once(fd: i32, bytes: &[u8]) {
@@ -122,6 +140,17 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
             let path = path.to_owned();
             std::thread::spawn(move || while reread(&path).is_ok() {});
         }
+        ["map", path] => touch(libc::map(&File::open(path)?)?),
+        ["keep-mapped", path] => {
+            let pages = libc::map(&File::open(path)?)?;
+            touch(pages);
+            std::thread::spawn(move || {
+                loop {
+                    std::thread::sleep(Duration::from_millis(200));
+                    touch(pages);
+                }
+            });
+        }
         ["mark", "kernel", level] => memory.mark = Some((mem_available, level.parse()?)),
         ["mark", "kubelet", level] => memory.mark = Some((kubelet_available, level.parse()?)),
         ["watch", low, high] => {
@@ -134,7 +163,7 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
             for _ in 0..threads.parse::<u64>()? {
                 std::thread::spawn(|| {
                     loop {
-                        std::hint::black_box(())
+                        black_box(())
                     }
                 });
             }
@@ -210,6 +239,10 @@ fn reread(path: &str) -> Result<()> {
     Ok(())
 }
 
+fn touch(pages: &[u8]) {
+    pages.iter().step_by(PAGE).for_each(|byte| _ = black_box(*byte));
+}
+
 fn write(mut file: &File, size: u64, megabytes_per_second: &str) -> Result<()> {
     let (rate, start) = (megabytes_per_second.parse::<f64>()? * 1e6, Instant::now());
     let chunk = vec![1; MIB as usize];
@@ -249,7 +282,7 @@ impl Memory {
         while !enough(taken)? {
             let mut block = vec![0_u8; (self.block.max(1) * MIB) as usize];
             block.iter_mut().step_by(PAGE).for_each(|byte| *byte = 1);
-            self.held.push(std::hint::black_box(block));
+            self.held.push(black_box(block));
             taken += self.block.max(1);
             if let Some((gauge, level)) = self.mark
                 && gauge()? < level

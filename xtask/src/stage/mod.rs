@@ -281,6 +281,17 @@ impl Stage {
         Ok(undo)
     }
 
+    /// Gives the node 600 MiB of swap. The kubelet must be that of `Setup::agent_alone`.
+    pub fn add_swap(&self) -> Result<Undo> {
+        let swap = self.meddle(
+            "fallocate -l 600M /swap && chmod 600 /swap && mkswap /swap && swapon /swap",
+            "swapoff /swap && rm /swap",
+        )?;
+        // The kubelet looks for swap only as it starts.
+        self.kubelet().restart(&self.kubelet().flags()?)?;
+        Ok(swap)
+    }
+
     /// Runs earlyoom on the node, to send SIGKILL below this many MiB of `MemAvailable`.
     pub fn start_earlyoom(&self, threshold: u64) -> Result<Undo> {
         // With equal levels for SIGTERM and SIGKILL, earlyoom sends SIGKILL.

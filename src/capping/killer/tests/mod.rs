@@ -70,7 +70,7 @@ struct Node {
     host: Paused,
     mode: Mode<RealEnforcer>,
     killer: Killer,
-    squeezed: mpsc::Receiver<Result<(), String>>,
+    squeezed: mpsc::Receiver<Result<u64, String>>,
 }
 
 impl Node {
@@ -86,7 +86,7 @@ impl Node {
         let args = Words::parse_from(["gracecap", &root].iter().chain(flags)).node;
         let settings = args.load_settings().unwrap().settings().clone();
         let (outcomes, squeezed) = mpsc::channel();
-        let tell = move |it| drop(outcomes.send(it));
+        let tell = move |_, it| drop(outcomes.send(it));
         let (mode, _) = Mode::new(args.capping.dry_run, tree.root(), tell).unwrap();
         let host = Paused(RealHost::new(tree.root()), Instant::now());
         let node = Self { killer: Killer::new(args.capping, settings), tree, host, mode, squeezed };
@@ -295,9 +295,9 @@ fn a_drains_cache_is_squeezed_and_the_drain_lives() {
         format!("anon {}\nfile {}\n{cache}", 2900 * MI, 850 * MI),
     );
     assert_eq!(node.steps(), []);
-    assert_eq!(node.squeezed.recv_timeout(Duration::from_secs(60)), Ok(Ok(())));
+    assert_eq!(node.squeezed.recv_timeout(Duration::from_secs(60)), Ok(Ok(0)));
     let asked = fs::read_to_string(node.tree.path(&format!("{PODS}/poddrainer/memory.reclaim")));
-    assert_eq!(asked.unwrap(), (850 * MI + 7).to_string());
+    assert_eq!(asked.unwrap(), (16 * MI).to_string());
 }
 
 #[test]

@@ -47,6 +47,17 @@ fn cache_that_stays_is_its_drains_working_set_unless_the_kubelet_merely_hangs() 
 }
 
 #[test]
+fn cache_that_a_squeeze_had_to_leave_is_not_waited_for() {
+    for (stays, expected) in [(900, "drain protect"), (0, "")] {
+        let mut scene = cached_by("drain", rules(&[threshold(MEMORY, 500, 0)]));
+        scene.pod("drain").memory_request = CAPACITY;
+        assert_eq!(scene.run(0.2), NOTHING);
+        scene.policy.note_squeeze("drain", stays * MI, scene.now);
+        assert_eq!(capped(scene.run(2.0)), expected);
+    }
+}
+
+#[test]
 fn a_dry_run_squeezes_nothing() {
     let mut scene =
         cached_by("drain", Rules { dry_run: true, ..rules(&[threshold(MEMORY, 500, 0)]) });
