@@ -8,6 +8,6 @@ mod reading;
 mod signal;
 mod threshold;
 
-pub use reading::{Reading, Readings};
+pub use reading::{NextStep, Reading, Readings};
 pub use signal::{Filesystem, Resource, Signal};
 pub use threshold::{Amount, Threshold};

@@ -1,5 +1,7 @@
 //! What is left of a resource.
 
+use std::time::Duration;
+
 use super::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -9,11 +11,21 @@ pub struct Reading {
     /// What the signal counts as used although the kernel can free it and end nobody: page cache
     /// for the kubelet's memory signals, and swap that pods may use for `MemAvailable`.
     pub reclaimable: u64,
+    /// What XFS has reserved for terminating pods, and they have yet to write. It counts as used.
+    pub reserved: u64,
+    pub next_step: Option<NextStep>,
+}
+
+/// Space that XFS will take all at once, if a terminating pod goes on writing as it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NextStep {
+    pub bytes: u64,
+    pub due_in: Duration,
 }
 
 impl Reading {
     pub fn new(available: u64, capacity: u64) -> Self {
-        Self { available, capacity, reclaimable: 0 }
+        Self { available, capacity, reclaimable: 0, reserved: 0, next_step: None }
     }
 }
 

@@ -5,11 +5,12 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use nix::sys::statvfs::statvfs;
+use rustix::fs::statfs;
 
 use super::file::{Error, OrGone, name_of, subdirectories};
 use super::mounts::{Overlay, read_only_devices, store_of};
 use super::open_files::{DeletedFiles, add_deleted_files};
-use super::walk::{Tally, walk};
+use super::walk::{ReservedFile, Tally, reserves_ahead, walk};
 use super::{PodCgroup, Root};
 use crate::eviction::{Filesystem, Reading};
 
@@ -39,6 +40,8 @@ pub struct Space {
     pub bytes: Reading,
     /// Absent where inodes are unlimited, as on btrfs.
     pub inodes: Option<Reading>,
+    /// It is XFS, which takes space ahead of a file that is appended to.
+    pub reserves_ahead: bool,
 }
 
 /// What a pod keeps on disk, in the parts that the kubelet sets limits on.
@@ -57,6 +60,8 @@ pub struct PodDisk {
     /// Deleted files that it keeps open, by device. The kubelet does not count them. `None` unless
     /// they were asked for and could be seen.
     pub deleted: Option<Vec<Tally>>,
+    /// The largest such file.
+    pub reserved_file: Option<ReservedFile>,
 }
 
 impl PodDisk {
@@ -130,6 +135,7 @@ impl Disks {
             device,
             bytes: Reading::new(bytes(stat.blocks_available()), bytes(stat.blocks())),
             inodes: Some(inodes).filter(|inodes| inodes.capacity > 0),
+            reserves_ahead: statfs(path).is_ok_and(|it| reserves_ahead(&it)),
         })
     }
 
@@ -138,7 +144,8 @@ impl Disks {
         for mounted in [&self.kubelet.join("pods"), &self.pod_logs] {
             mounted.metadata().map_err(|cause| Error::new(mounted, cause))?;
         }
-        let walk_if_there = |path: &Path| walk(path).map(Some).or_gone();
+        let mut largest = None;
+        let mut walk_if_there = |path: &Path| walk(path, &mut largest).map(Some).or_gone();
         let mut disk = PodDisk::default();
         let volumes = self.volumes_of(&pod.uid);
         for name in &pod.empty_dirs {
@@ -155,6 +162,7 @@ impl Disks {
         for (id, layer) in layers.iter() {
             disk.layers.extend(walk_if_there(layer)?.map(|tally| (id.clone(), tally)));
         }
+        disk.reserved_file = largest;
         layers.retain(|id, _| disk.layers.contains_key(id));
         for kind in subdirectories(&volumes).or_gone()?.iter().filter(|_| pod.is_terminating) {
             disk.volumes
@@ -186,6 +194,7 @@ impl Disks {
                 device,
                 bytes: own().map(|file| file.bytes).sum(),
                 inodes: own().count() as u64,
+                reserved: 0,
             }
         };
         Ok(devices.into_iter().map(sum).filter(|tally| tally.inodes > 0).collect())

@@ -40,5 +40,5 @@ pub use resident::lock_program;
 pub use root::Root;
 pub use self_check::check_kill_path;
 pub use task::{Reception, Task};
-pub use walk::Tally;
+pub use walk::{ReservedFile, Tally};
 pub use written::NodeWrites;

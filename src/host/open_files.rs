@@ -29,7 +29,12 @@ pub(super) fn add_deleted_files(
         if file.stx_nlink == 0 && FileType::from_raw_mode(file.stx_mode.into()).is_file() {
             let device =
                 layer_device.filter(|_| device_of(&file) == overlay).unwrap_or(device_of(&file));
-            let tally = Tally { device, bytes: file.stx_blocks.saturating_mul(512), inodes: 1 };
+            let tally = Tally {
+                device,
+                bytes: file.stx_blocks.saturating_mul(512),
+                inodes: 1,
+                reserved: 0,
+            };
             files.insert((device_of(&file), file.stx_ino), tally);
         }
     }

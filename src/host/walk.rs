@@ -5,8 +5,8 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::path::Path;
 
 use rustix::fs::{
-    AtFlags, CWD, Dir, FileType, Mode, OFlags, Statx, StatxAttributes, StatxFlags, makedev, openat,
-    statx,
+    AtFlags, CWD, Dir, FileType, Mode, OFlags, StatFs, Statx, StatxAttributes, StatxFlags, fstatfs,
+    makedev, openat, statx,
 };
 use rustix::io::{self, Errno};
 use rustix::path::Arg;
@@ -17,12 +17,37 @@ use super::file::Error;
 const OPEN_LEVELS: usize = 16;
 /// Bounds the memory of a walk at about half a MiB. Anything deeper is not counted.
 const MAX_DEPTH: usize = 16_384;
+/// Less than this past a file's end is rounding to blocks, or the file's own map.
+const LEAST_RESERVATION: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tally {
     pub device: u64,
     pub bytes: u64,
     pub inodes: u64,
+    /// The part of `bytes` that XFS has reserved past the ends of files.
+    pub reserved: u64,
+}
+
+/// A file on XFS that has space reserved past its end.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ReservedFile {
+    /// Its device and its inode.
+    pub id: (u64, u64),
+    pub allocated: u64,
+    pub unused: u64,
+    /// The filesystem's free space when the file was seen.
+    pub available: u64,
+}
+
+impl ReservedFile {
+    pub fn device(&self) -> u64 {
+        self.id.0
+    }
+
+    pub fn written(&self) -> u64 {
+        self.allocated - self.unused
+    }
 }
 
 struct Level {
@@ -31,15 +56,17 @@ struct Level {
     resume_at: i64,
 }
 
-/// Counts allocated blocks. Follows no symbolic link and enters no mount.
-pub(super) fn walk(path: &Path) -> Result<Tally, Error> {
-    count(path).map_err(|cause| Error::new(path, cause))
+/// Counts allocated blocks. Follows no symbolic link and enters no mount. `largest` is replaced by
+/// any larger file that has a reservation.
+pub(super) fn walk(path: &Path, largest: &mut Option<ReservedFile>) -> Result<Tally, Error> {
+    count(path, largest).map_err(|cause| Error::new(path, cause))
 }
 
-fn count(path: &Path) -> io::Result<Tally> {
+fn count(path: &Path, largest: &mut Option<ReservedFile>) -> io::Result<Tally> {
     let (top, stat) = open_directory(CWD, path)?;
     let device = device_of(&stat);
     let (mut bytes, mut inodes) = (stat.stx_blocks as f64 * 512.0, 1.0);
+    let (is_xfs, mut reserved) = (reserves_ahead(&fstatfs(&top)?), 0.0);
     let level = |fd, stat: &Statx| -> io::Result<_> {
         Ok(Level { dir: Some(Box::new(Dir::new(fd)?)), inode: stat.stx_ino, resume_at: 0 })
     };
@@ -60,8 +87,19 @@ fn count(path: &Path) -> io::Result<Tally> {
         // A hard link cannot leave its volume, so a share for each name counts the file once,
         // and takes no memory.
         let names = if child.is_some() { 1.0 } else { f64::from(stat.stx_nlink.max(1)) };
-        bytes += stat.stx_blocks as f64 * 512.0 / names;
+        let allocated = stat.stx_blocks.saturating_mul(512);
+        bytes += allocated as f64 / names;
         inodes += 1.0 / names;
+        let unused = allocated.saturating_sub(stat.stx_size);
+        if is_xfs && child.is_none() && unused >= LEAST_RESERVATION {
+            reserved += unused as f64 / names;
+            if largest.is_none_or(|it| it.allocated < allocated) {
+                let free = fstatfs(dir.fd()?)?;
+                let available = free.f_bavail.saturating_mul(free.f_bsize as u64);
+                let id = (device, stat.stx_ino);
+                *largest = Some(ReservedFile { id, allocated, unused, available });
+            }
+        }
         if depth < MAX_DEPTH
             && let Some(child) = child
         {
@@ -71,7 +109,13 @@ fn count(path: &Path) -> io::Result<Tally> {
             }
         }
     }
-    Ok(Tally { device, bytes: bytes.round() as u64, inodes: inodes.round() as u64 })
+    let [bytes, inodes, reserved] = [bytes, inodes, reserved].map(|it| it.round() as u64);
+    Ok(Tally { device, bytes, inodes, reserved })
+}
+
+pub(super) fn reserves_ahead(filesystem: &StatFs) -> bool {
+    const XFS: u64 = 0x5846_5342;
+    filesystem.f_type as u64 == XFS
 }
 
 /// An entry's status and, for a directory, the directory itself. `None` if it is gone.

@@ -95,7 +95,10 @@ impl RealHost {
         let available = capacity.saturating_sub(used.working_set);
         // This signal misses kernel memory, so its cache is spare only as far as the kernel agrees.
         let reclaimable = used.page_cache.min(kernel.available.saturating_sub(available));
-        readings.set(Signal::Memory, Some(Reading { available, capacity, reclaimable }));
+        readings.set(
+            Signal::Memory,
+            Some(Reading { reclaimable, ..Reading::new(available, capacity) }),
+        );
         Ok(())
     }
 }

@@ -28,6 +28,7 @@ pub fn measure(
     usage.extend(sample.memory.map(|memory| (Resource::Memory, memory.working_set)));
     usage.extend(sample.tasks.map(|tasks| (Resource::Pids, tasks)));
     let memory = sample.memory.unwrap_or_default();
+    let drains_disk = disk.filter(|_| pod.is_terminating());
     let is_hidden = pod.has_runtime_class
         && pod.is_terminating()
         && !pod.finished
@@ -56,7 +57,10 @@ pub fn measure(
         page_cache: memory.page_cache,
         tmpfs: memory.tmpfs,
         processes: sample.processes,
-        storage: disk.filter(|_| pod.is_terminating()).map(|disk| storage(pod, disk, spaces)),
+        next_steps: next_steps(tracked, spaces, now),
+        storage: drains_disk.map(|disk| storage(pod, disk, spaces, |it| it.bytes)),
+        written: (drains_disk.filter(|disk| disk.reserved_file.is_some()))
+            .map(|disk| storage(pod, disk, spaces, |it| it.bytes.saturating_sub(it.reserved))),
         wants_a_last_call: matches!(pod.last_call, Some(Ok(_))),
         may_lack_sigterm: pod.containers.iter().any(|container| container.may_lack_sigterm),
     }
@@ -82,8 +86,13 @@ fn disk_usage<'a, I: Iterator<Item = &'a Tally>>(all: impl Fn() -> I, spaces: &S
     usage
 }
 
-fn storage(pod: &Pod, disk: &PodDisk, spaces: &Spaces) -> Storage {
-    let bytes = |tally: Option<&Tally>| tally.map_or(0, |tally| tally.bytes);
+fn next_steps(tracked: &TrackedPod, spaces: &Spaces, now: Instant) -> Usage {
+    let step = |it| Some((Resource::Bytes(it), tracked.next_step(spaces.get(it)?, now)?.bytes));
+    Filesystem::ALL.into_iter().filter_map(step).collect()
+}
+
+fn storage(pod: &Pod, disk: &PodDisk, spaces: &Spaces, count: fn(&Tally) -> u64) -> Storage {
+    let bytes = |tally: Option<&Tally>| tally.map_or(0, count);
     let nodefs = spaces.get(Filesystem::Node).map(|space| space.device);
     let empty_dirs = pod.empty_dirs.iter().map(|dir| VolumeStorage {
         name: dir.name.clone(),

@@ -6,6 +6,7 @@
 //! so nothing that the rest waits for can hold up a kill. Disks may hang, so `disks/` reads them on
 //! threads of its own.
 
+mod appending;
 pub mod disks;
 mod enforce;
 mod host;

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::disks::Walked;
+use super::appending::Appending;
+use super::disks::{Spaces, Walked};
 use crate::capping::policy::MeasuredPod;
 use crate::cluster::Pod;
-use crate::host::PodDisk;
+use crate::eviction::{Filesystem, NextStep, Reading, Readings, Signal};
+use crate::host::{PodDisk, Space};
 
 /// How long a removed pod without processes is kept, so that what it gives back is accounted for:
 /// longer than the kubelet's teardown, and for a victim as long as the policy waits for its disk.
@@ -20,6 +22,7 @@ const UNREADABLE_LINGER: Duration = Duration::from_secs(600);
 pub struct TrackedPod {
     pub object: Arc<Pod>,
     pub walked: Option<Walked>,
+    appending: Appending,
     /// The deadline that an earlier run of the agent gave it.
     pub recorded_deadline: Option<Instant>,
     /// When a last call reached one of its processes.
@@ -33,6 +36,10 @@ impl TrackedPod {
     /// `None` unless its last walk succeeded and is recent.
     pub fn disk(&self, now: Instant) -> Option<&PodDisk> {
         self.walked.as_ref().filter(|walked| now < walked.good_until)?.disk.as_ref().ok()
+    }
+
+    pub fn next_step(&self, space: &Space, now: Instant) -> Option<NextStep> {
+        self.appending.next_step(space, now)
     }
 }
 
@@ -64,9 +71,26 @@ impl TrackedPods {
         self.0.get(uid)?.called_at
     }
 
-    pub fn record_walk(&mut self, uid: &str, walked: Walked) {
+    pub fn record_walk(&mut self, uid: &str, walked: Walked, now: Instant) {
         if let Some(tracked) = self.0.get_mut(uid) {
+            let disk = walked.disk.as_ref().ok().filter(|_| tracked.object.is_terminating());
+            tracked.appending.note(disk.and_then(|it| it.reserved_file), now);
             tracked.walked = Some(walked);
+        }
+    }
+
+    /// Adds what XFS has reserved for the terminating pods, and the largest step that it will take next.
+    pub fn add_reservations(&self, readings: &mut Readings, spaces: &Spaces, now: Instant) {
+        for filesystem in Filesystem::ALL {
+            let signal = Signal::Bytes(filesystem);
+            let space = spaces.get(filesystem).filter(|space| space.reserves_ahead);
+            let (Some(space), Some(reading)) = (space, readings.get(signal)) else { continue };
+            let drains = || self.iter().filter(|it| it.object.is_terminating());
+            let parts = drains().filter_map(|it| it.disk(now)).flat_map(PodDisk::parts);
+            let reserved = parts.filter(|it| it.device == space.device).map(|it| it.reserved).sum();
+            let steps = drains().filter_map(|it| it.next_step(space, now));
+            let next_step = steps.max_by_key(|step| step.bytes);
+            readings.set(signal, Some(Reading { reserved, next_step, ..reading }));
         }
     }
 

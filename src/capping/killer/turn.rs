@@ -95,7 +95,7 @@ impl Killer {
                     }
                 }
                 if let Some((uid, walked)) = walked {
-                    self.pods.record_walk(&uid, walked);
+                    self.pods.record_walk(&uid, walked, host.now());
                 }
             }
             Input::Squeezed(uid, outcome) => {
@@ -243,6 +243,7 @@ impl Killer {
         let mut readings = host.read_node(self.kubelet, &mut self.problems);
         let now = host.now();
         self.spaces.add_to(&mut readings, &mut self.problems, now);
+        self.pods.add_reservations(&mut readings, &self.spaces, now);
         self.policy.observe(readings, now);
         now
     }

@@ -2,7 +2,8 @@
 //!
 //! A walk misses a hostPath, a claim and a deleted file, and is late among very many files. A pod's
 //! write counter misses none of these, but it counts overwrites too. So a drain is charged only with
-//! the part of a fall that nobody else explains, and never with more than it wrote.
+//! the part of a fall that nobody else explains, and never with more than it wrote, or than XFS
+//! can have reserved for it.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -15,6 +16,9 @@ use crate::eviction::{Filesystem, Resource};
 
 /// Free space and the counters are not read at one moment, so a shorter step would be mostly error.
 const LEAST_STEP: Duration = Duration::from_millis(900);
+/// What XFS may yet reserve for others fades by this share in each step, or the node's steady
+/// trickle of overwrites would in time explain any fall.
+const FADING: i64 = 50;
 
 #[derive(Default)]
 pub struct Writers {
@@ -36,10 +40,9 @@ impl Writers {
         let drains = pods.iter().map(|it| &it.object).filter(|pod| pod.is_terminating());
         let drains: Vec<&str> = drains.map(|pod| &*pod.uid).collect();
         let filesystems = Filesystem::ALL.into_iter().filter_map(|it| spaces.get(it));
-        let available: BTreeMap<_, _> =
-            filesystems.map(|space| (space.device, space.bytes.available)).collect();
+        let by_device: BTreeMap<_, _> = filesystems.map(|space| (space.device, space)).collect();
 
-        for (device, available) in available.into_iter().filter(|_| !drains.is_empty()) {
+        for (device, space) in by_device.into_iter().filter(|_| !drains.is_empty()) {
             let walked = |pod: &TrackedPod| {
                 let parts = pod.disk(now)?.parts().filter(|part| part.device == device);
                 Some((pod.object.uid.clone(), parts.map(|part| part.bytes).sum()))
@@ -47,9 +50,10 @@ impl Writers {
             match host.written(device, &drains) {
                 Ok(written) => {
                     let walked = pods.iter().filter_map(walked).collect();
-                    let sample = Sample { available, written, walked };
-                    let unwalked = earlier.remove(&device).map(|it| it.unwalked_at(&sample));
-                    let account = Account { sample, unwalked: unwalked.unwrap_or_default() };
+                    let (available, reserves_ahead) = (space.bytes.available, space.reserves_ahead);
+                    let sample = Sample { available, reserves_ahead, written, walked };
+                    let charges = earlier.remove(&device).map(|it| it.charges_at(&sample));
+                    let account = Account { sample, charges: charges.unwrap_or_default() };
                     self.accounts.insert(device, account);
                 }
                 Err(cause) => self.problem = Some(cause),
@@ -62,7 +66,7 @@ impl Writers {
         for filesystem in Filesystem::ALL.into_iter().filter(|_| pod.has_processes == Some(true)) {
             let resource = Resource::Bytes(filesystem);
             let account = spaces.get(filesystem).and_then(|it| self.accounts.get(&it.device));
-            if let Some(&unwalked) = account.and_then(|account| account.unwalked.get(&pod.uid))
+            if let Some(&Charge { unwalked, .. }) = account.and_then(|it| it.charges.get(&pod.uid))
                 && let Some(used) = pod.usage.get_mut(&resource)
             {
                 *used = used.saturating_add(unwalked);
@@ -76,6 +80,7 @@ impl Writers {
 /// One filesystem at one moment, in bytes.
 struct Sample {
     available: u64,
+    reserves_ahead: bool,
     written: Written,
     /// By UID.
     walked: BTreeMap<String, u64>,
@@ -83,12 +88,19 @@ struct Sample {
 
 struct Account {
     sample: Sample,
-    /// By UID, what each drain is charged with.
-    unwalked: BTreeMap<String, u64>,
+    /// By the drain's UID.
+    charges: BTreeMap<String, Charge>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Charge {
+    unwalked: u64,
+    /// What XFS may yet take for all that others have written. They have the first claim to a fall.
+    due_to_others: i64,
 }
 
 impl Account {
-    fn unwalked_at(&self, next: &Sample) -> BTreeMap<String, u64> {
+    fn charges_at(&self, next: &Sample) -> BTreeMap<String, Charge> {
         let (last, rise) = (&self.sample, |from: u64, to: u64| to.wrapping_sub(from).cast_signed());
         let found_of = |uid: &String| match (last.walked.get(uid), next.walked.get(uid)) {
             (Some(&from), Some(&to)) => rise(from, to).max(0),
@@ -100,11 +112,22 @@ impl Account {
 
         let each = next.written.pods.iter().filter_map(|(uid, &written)| {
             let (wrote, found) = (rise(*last.written.pods.get(uid)?, written), found_of(uid));
-            let by_others = all_wrote.saturating_sub(wrote).max(all_found - found);
+            let before = self.charges.get(uid).copied().unwrap_or_default();
+            let others_wrote = all_wrote.saturating_sub(wrote);
+            // XFS doubles a file's space in one step, long after the writes that led to it.
+            let (at_most, by_others, due_to_others) = if next.reserves_ahead {
+                let due = before.due_to_others.saturating_add(others_wrote.saturating_mul(2));
+                let step = if wrote > 0 { before.unwalked.cast_signed() } else { 0 };
+                let left = due.saturating_sub(fall.max(0)).max(0);
+                (wrote.saturating_add(step).saturating_mul(2), due, left - left / FADING)
+            } else {
+                (wrote, others_wrote, 0)
+            };
+            let by_others = by_others.max(all_found - found);
             // Space that comes back may be anyone's, so every drain gets the benefit of the doubt.
-            let taken = fall.saturating_sub(by_others).min(wrote).max(0).min(fall);
-            let before = self.unwalked.get(uid).copied().unwrap_or_default();
-            Some((uid.clone(), before.saturating_add_signed(taken.saturating_sub(found))))
+            let taken = fall.saturating_sub(by_others).min(at_most).max(0).min(fall);
+            let unwalked = before.unwalked.saturating_add_signed(taken.saturating_sub(found));
+            Some((uid.clone(), Charge { unwalked, due_to_others }))
         });
         each.collect()
     }
@@ -116,23 +139,28 @@ mod tests {
 
     /// In each step: the fall, what the drain and all others wrote, and what walks found of each.
     fn charge_after(steps: &[[i64; 5]]) -> u64 {
+        charge_on(false, steps)
+    }
+
+    fn charge_on(reserves_ahead: bool, steps: &[[i64; 5]]) -> u64 {
         let sample = |[fall, wrote, others_wrote, found, others_found]: [i64; 5]| {
             let from = |change| 1000_u64.strict_add_signed(change);
             let pods = [("drain".into(), from(wrote))].into();
             Sample {
                 available: from(-fall),
+                reserves_ahead,
                 written: Written { node: from(wrote + others_wrote), pods },
                 walked: [("drain".into(), from(found)), ("web".into(), from(others_found))].into(),
             }
         };
         let mut totals = [0; 5];
-        let mut account = Account { sample: sample(totals), unwalked: BTreeMap::new() };
+        let mut account = Account { sample: sample(totals), charges: BTreeMap::new() };
         for step in steps {
             totals = std::array::from_fn(|index| totals[index] + step[index]);
             let sample = sample(totals);
-            account = Account { unwalked: account.unwalked_at(&sample), sample };
+            account = Account { charges: account.charges_at(&sample), sample };
         }
-        account.unwalked["drain"]
+        account.charges["drain"].unwalked
     }
 
     #[test]
@@ -147,6 +175,17 @@ mod tests {
         assert_eq!(charge_after(&[[0, 30, 0, 0, 0]; 3]), 0);
         assert_eq!(charge_after(&[[20, 30, 20, 0, 0]; 3]), 0, "beside an image pull");
         assert_eq!(charge_after(&[[20, 30, 0, 0, 20]; 3]), 0, "beside a pod's fallocate");
+    }
+
+    #[test]
+    fn a_step_of_xfs_is_charged_to_the_one_that_has_been_appending() {
+        // The falls while a file grows by 10 at a time, to 260.
+        let allocated = |step: u64| if step == 0 { 0 } else { (10 * step).next_power_of_two() };
+        let falls = || (0..26).map(|step| (allocated(step + 1) - allocated(step)).cast_signed());
+        let appending = Vec::from_iter(falls().map(|fall| [fall, 10, 0, 0, 0]));
+        assert_eq!(charge_on(true, &appending), 512);
+        let overwriting = Vec::from_iter(falls().map(|fall| [fall, 20, 10, 0, 0]));
+        assert!(charge_on(true, &overwriting) < 512 / 4);
     }
 
     #[test]

@@ -194,9 +194,10 @@ impl Policy {
         pod: &MeasuredPod,
         now: Instant,
     ) -> Option<(Instant, CapReason)> {
-        if let Some(overrun) =
-            pod.storage.as_ref().and_then(|it| it.overrun(self.rules.storage_limits))
-        {
+        // A kubelet that hangs over a mere reservation is left to hang until it has other work.
+        let is_kubelet_needed = self.shortages.all().any(Shortage::calls_for_an_eviction);
+        let storage = pod.written.as_ref().filter(|_| !is_kubelet_needed).or(pod.storage.as_ref());
+        if let Some(overrun) = storage.and_then(|it| it.overrun(self.rules.storage_limits)) {
             return Some((now, CapReason::Limit(overrun)));
         }
         match pod.termination?.shortened_to {

@@ -7,6 +7,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use super::shortage::lead;
 use super::{
     Blame, Cause, Growth, Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise,
 };
@@ -75,9 +76,11 @@ impl History {
         for slots in 1..=WINDOW_SLOTS {
             let from_slot = self.slot(now).saturating_sub(slots);
             let from = self.epoch.unwrap_or(now) + Duration::from_secs(SLOT_SECONDS) * from_slot;
-            let each = all.iter().map(|&(pod, parts)| Grower {
-                pod,
-                growth: parts.growth(shortage, from_slot, now - from, now),
+            let each = all.iter().map(|&(pod, parts)| {
+                let so_far = parts.growth(shortage, from_slot, now - from, now);
+                let next_step = pod.and_then(|pod| next_step(pod, shortage));
+                let amount = so_far.amount.saturating_add(next_step.unwrap_or_default());
+                Grower { pod, growth: Growth { amount, next_step, ..so_far } }
             });
             growers = each.filter(|it| it.growth.amount >= noise).collect();
             if from_slot == 0 || growers.iter().any(|it| it.growth.amount >= enough) {
@@ -146,6 +149,12 @@ impl History {
     }
 }
 
+/// The step that is part of the margin counts as its pod's growth.
+fn next_step(pod: &MeasuredPod, shortage: &Shortage) -> Option<u64> {
+    let step = shortage.step_within(lead(shortage.resource()));
+    step.filter(|step| pod.next_steps.get(&shortage.resource()) == Some(step))
+}
+
 fn signed(amount: u64) -> i64 {
     i64::try_from(amount).unwrap_or(i64::MAX)
 }
@@ -172,7 +181,8 @@ impl Parts {
         let cache = self.get(Part::Cache).filter(|_| shortage.counts_cache());
         let cache = cache.map_or(0, |cache| cache.rise(from_slot));
         let amount = held.rise(from_slot).saturating_add(cache);
-        Growth { amount, is_cache: cache > amount / 2, over: window.min(now - held.began_at) }
+        let over = window.min(now - held.began_at);
+        Growth { amount, is_cache: cache > amount / 2, over, next_step: None }
     }
 
     /// Returns by how much the part has changed.

@@ -46,7 +46,7 @@ pub use shortage::Shortage;
 pub use verdict::{Blame, CapReason, Cause, Growth, Judgement, SpareReason, Spared, Verdict};
 pub use victim::{Action, Step, Stop};
 
-use crate::eviction::{Filesystem, Reading, Readings, Resource, Signal, Threshold};
+use crate::eviction::{Filesystem, NextStep, Reading, Readings, Resource, Signal, Threshold};
 
 const MIB: u64 = 1 << 20;
 /// What an idle pod or daemon drifts by, in bytes, and in inodes or pids.

@@ -46,7 +46,12 @@ pub struct MeasuredPod {
     pub tmpfs: u64,
     /// What the kubelet ranks by when pids are short, although every thread takes one.
     pub processes: u64,
+    /// What XFS will reserve for it next.
+    pub next_steps: Usage,
+    /// As the kubelet counts it.
     pub storage: Option<Storage>,
+    /// The same without what XFS has reserved, if it has.
+    pub written: Option<Storage>,
     /// A preStop hook or the sidecar order may still be holding back a container's SIGTERM.
     pub may_lack_sigterm: bool,
     pub wants_a_last_call: bool,

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::low_timer::{KUBELET_PERIOD, LowTimer};
 use super::rate::{LONGEST_WINDOW, Rate};
-use super::{Reading, Readings, Resource, Rules, Signal, Threshold};
+use super::{NextStep, Reading, Readings, Resource, Rules, Signal, Threshold};
 
 /// What ending a pod needs: to notice, to measure the pods and to signal. For memory it is five times
 /// the longest that `bench reaction` has measured. Pids are sampled less often, and a disk's writer is
@@ -66,16 +66,24 @@ impl Shortage {
         self.level().saturating_sub(self.reading.available)
     }
 
-    /// At the present rate.
+    /// At the present rate, and with any step that is due by then.
     pub(super) fn fall_in(&self, time: Duration) -> u64 {
-        (self.fall_per_second * time.as_secs_f64()) as u64
+        let steady = (self.fall_per_second * time.as_secs_f64()) as u64;
+        steady.saturating_add(self.step_within(time).unwrap_or_default())
+    }
+
+    pub(super) fn step_within(&self, time: Duration) -> Option<u64> {
+        self.reading.next_step.filter(|step| step.due_in <= time).map(|step| step.bytes)
     }
 
     /// At the present rate. `None` if that is over ten times the longest window that the rate is
     /// measured in, since an idle node's drift would do for that.
     pub(super) fn time_to_fall(&self, distance: u64) -> Option<Duration> {
         let seconds = if distance == 0 { 0.0 } else { distance as f64 / self.fall_per_second };
-        Duration::try_from_secs_f64(seconds).ok().filter(|time| *time <= 10 * LONGEST_WINDOW)
+        let by_step = self.reading.next_step.filter(|step| step.bytes >= distance);
+        let times = Duration::try_from_secs_f64(seconds).into_iter();
+        let time = times.chain(by_step.map(|step| step.due_in.saturating_sub(DISK_LEAD))).min();
+        time.filter(|time| *time <= 10 * LONGEST_WINDOW)
     }
 
     pub fn time_to_go(&self) -> Option<Duration> {
@@ -84,7 +92,10 @@ impl Shortage {
 
     /// The same threshold, as it would be if it had just been met. Its cache is not counted on.
     pub fn as_if_just_met(&self, now: Instant) -> Self {
+        let next_step = (self.reading.next_step.filter(|step| step.bytes >= self.headroom()))
+            .map(|step| NextStep { due_in: Duration::ZERO, ..step });
         let reading = Reading::new(self.level().saturating_sub(1), self.reading.capacity);
+        let reading = Reading { next_step, ..reading };
         Self { reading, state: State::Met { since: now }, ..*self }
     }
 
@@ -122,6 +133,13 @@ impl Shortage {
     /// Whether it would still be short with all that the kernel can reclaim given back.
     pub(super) fn is_real(&self) -> bool {
         self.reading.reclaimable < self.shortfall()
+    }
+
+    /// Whether the kubelet would have to evict a pod for it now.
+    pub(super) fn calls_for_an_eviction(&self) -> bool {
+        let is_due = self.threshold.is_hard() || matches!(self.state, State::Reclaiming { .. });
+        let is_watched = self.threshold.signal != Signal::MemAvailable;
+        is_watched && is_due && self.state != State::NotMet && self.is_real()
     }
 
     pub(super) fn counts_cache(&self) -> bool {
@@ -202,8 +220,10 @@ impl Shortages {
         }
         for signal in Signal::ALL {
             // Cache that comes or goes is no fall, and while the kernel makes room out of it, it hides one.
-            let cache = |it: Reading| if signal.counts_cache() { it.reclaimable } else { 0 };
-            let left = readings.get(signal).map(|it| it.available.saturating_add(cache(it)));
+            // A reservation is no fall either, until it is written to.
+            let slack =
+                |it: Reading| if signal.counts_cache() { it.reclaimable } else { it.reserved };
+            let left = readings.get(signal).map(|it| it.available.saturating_add(slack(it)));
             self.rates[signal.index()].note(left, now);
         }
         self.current.clear();

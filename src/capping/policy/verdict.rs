@@ -18,7 +18,12 @@ impl Judgement<'_> {
 
     pub fn cap_reason(&self, pod: &MeasuredPod, rule: Rule) -> CapReason {
         let held = pod.holds(self.shortage.resource()).unwrap_or_default();
-        CapReason::Pressure { rule, shortage: self.shortage, blame: self.blame.clone(), held }
+        CapReason::Pressure {
+            rule,
+            shortage: Box::new(self.shortage),
+            blame: self.blame.clone(),
+            held,
+        }
     }
 
     pub fn spared(&self, pod: &MeasuredPod, reason: SpareReason) -> Spared {
@@ -103,6 +108,8 @@ pub struct Growth {
     pub amount: u64,
     /// Most of it is page cache.
     pub is_cache: bool,
+    /// The part that XFS is only about to reserve.
+    pub next_step: Option<u64>,
     pub over: Duration,
 }
 
@@ -111,7 +118,7 @@ pub struct Growth {
 pub enum CapReason {
     Pressure {
         rule: Rule,
-        shortage: Shortage,
+        shortage: Box<Shortage>,
         blame: Blame,
         held: u64,
     },

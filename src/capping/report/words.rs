@@ -171,6 +171,11 @@ fn cause(uid: &str, shortage: &Shortage, blame: &Blame, blamed: Option<&Pod>) ->
         Cause::Daemons => "usage that no pod accounts for".into(),
         Cause::Nothing => return "nothing has grown lately".into(),
     };
+    if let Some(step) = growth.next_step.map(Quantity::bytes) {
+        return format!(
+            "{who} is appending to a file, for which XFS is about to reserve {step} more"
+        );
+    }
     let amount = Quantity::of(shortage.threshold.signal, growth.amount);
     let kind = if growth.is_cache { ", mostly in page cache" } else { "" };
     format!("{who} grew by {amount} in {} s{kind}", growth.over.as_secs().max(1))

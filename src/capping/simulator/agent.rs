@@ -61,7 +61,12 @@ impl Gracecap {
     fn disk_updates(&mut self, host: &ModelHost) -> Vec<DiskUpdate> {
         let (Some(plan), node) = (&self.plan, host.0) else { return Vec::new() };
         let spaces = || {
-            let space = Space { device: 1, bytes: host.reading(Gauge::Disk), inodes: None };
+            let space = Space {
+                device: 1,
+                bytes: host.reading(Gauge::Disk),
+                inodes: None,
+                reserves_ahead: false,
+            };
             Spaces { read_at: Some(host.now()), each: [Some(Ok(space)), None, None] }
         };
         let mut updates = Vec::new();
@@ -77,7 +82,8 @@ impl Gracecap {
                     self.next_healthy_walk = node.time + 1.0;
                 }
                 let used = node.files(index(&to_walk.uid), WALK_TAKES);
-                let config_maps = Some(Tally { device: 1, bytes: bytes(used), inodes: 1 });
+                let config_maps =
+                    Some(Tally { device: 1, bytes: bytes(used), inodes: 1, reserved: 0 });
                 let disk = Ok(PodDisk { config_maps, ..PodDisk::default() });
                 let walked = Walked { disk, good_until: host.now() + Duration::from_secs(20) };
                 updates.push(DiskUpdate {
@@ -188,7 +194,7 @@ impl ModelHost<'_, '_> {
     fn reading(&self, gauge: Gauge) -> Reading {
         let [available, capacity, reclaimable] =
             [self.0.available(gauge), self.0.capacity(gauge), self.0.cache(gauge)].map(bytes);
-        Reading { available, capacity, reclaimable }
+        Reading { reclaimable, ..Reading::new(available, capacity) }
     }
 
     /// The pod as the watch would report it.

@@ -25,13 +25,13 @@ fn blocks_and_inodes_agree_with_du_and_no_link_is_followed() {
         symlink(target, tree.path("volume").join(name)).unwrap();
     }
     let volume = tree.path("volume");
-    let tally = walk(&volume).unwrap();
+    let tally = walk(&volume, &mut None).unwrap();
     assert_eq!(
         (tally.bytes, tally.inodes),
         (du(&volume, "--block-size=1"), du(&volume, "--inodes"))
     );
     assert!(tally.bytes < 1_000_000);
-    assert!(walk(&tree.path("volume/dir")).is_err(), "not even at the top");
+    assert!(walk(&tree.path("volume/dir"), &mut None).is_err(), "not even at the top");
 }
 
 #[test]
@@ -47,7 +47,7 @@ fn a_tree_deeper_than_any_path_or_descriptor_limit_is_counted_whole() {
         dir = openat(&dir, "d", flags, Mode::empty()).unwrap();
     }
     drop(dir);
-    let tally = walk(&tree.path(""));
+    let tally = walk(&tree.path(""), &mut None);
     // The standard library removes a tree by recursion.
     assert!(Command::new("rm").arg("-r").arg(tree.path("d")).status().unwrap().success());
     assert_eq!(tally.unwrap().inodes, 1 + 2 * DEPTH);

@@ -18,3 +18,4 @@ mod stuck;
 mod taints;
 mod upgrade;
 mod writers;
+mod xfs;

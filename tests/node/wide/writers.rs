@@ -9,16 +9,16 @@ use xtask::{holds_for, wait_for};
 use crate::neighbours::A_LOOK;
 use crate::record::{assert_capped, assert_spared};
 
-const LOCAL: &str = "/var/tmp/local";
+pub const LOCAL: &str = "/var/tmp/local";
 
 /// A drain that only holds 100 MiB, and two healthy pods that the kubelet would evict before it.
-struct Bystanders {
+pub struct Bystanders {
     idle: LabPod,
     healthy: [LabPod; 2],
 }
 
 impl Bystanders {
-    fn start(stage: &Stage, others: &[Spec]) -> Result<(Self, Vec<LabPod>)> {
+    pub fn start(stage: &Stage, others: &[Spec]) -> Result<(Self, Vec<LabPod>)> {
         let others = stage.start_all(others)?;
         let [idle, first, second] = stage.start([
             within_its_request("idle"),
@@ -32,7 +32,7 @@ impl Bystanders {
         Ok((Self { idle, healthy: [first, second] }, others))
     }
 
-    fn assert_unharmed(&self) -> Result<()> {
+    pub fn assert_unharmed(&self) -> Result<()> {
         holds_for("nobody is evicted", A_LOOK, || {
             Ok(self.healthy[0].is_unharmed()? && self.healthy[1].is_unharmed()?)
         })?;
@@ -40,12 +40,12 @@ impl Bystanders {
     }
 }
 
-fn within_its_request(name: &str) -> Spec {
+pub fn within_its_request(name: &str) -> Spec {
     Spec::stubborn(name).request("ephemeral-storage", "550Mi").empty_dir(json!({}))
 }
 
 /// Leaves this many MiB above the threshold, for longer than the agent looks back.
-fn leave(stage: &Stage, room: u64) -> Result<Undo> {
+pub fn leave(stage: &Stage, room: u64) -> Result<Undo> {
     let size = stage.room_above("/", 10)? - room;
     let undo = format!("rm -f /ballast {LOCAL}/*");
     let ballast = stage.meddle(&format!("fallocate -l {size}M /ballast"), &undo)?;

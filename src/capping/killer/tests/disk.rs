@@ -10,7 +10,9 @@ use crate::eviction::{Filesystem, Reading, Resource, Signal};
 use crate::host::{Disks, PodDisk, PodFiles, Space, Tally};
 
 fn spaces_on(devices: [u64; 3]) -> Spaces {
-    let space = |device| Some(Ok(Space { device, bytes: Reading::new(0, 0), inodes: None }));
+    let space = |device| {
+        Some(Ok(Space { device, bytes: Reading::new(0, 0), inodes: None, reserves_ahead: false }))
+    };
     Spaces { read_at: Some(Instant::now()), each: devices.map(space) }
 }
 
@@ -55,7 +57,8 @@ fn a_sidecars_storage_limit_ends_its_pod_only_on_a_kubelet_that_enforces_it() {
         let mut node = Node::new(&[]);
         node.killer.settings.enforces_storage_limits = true;
         node.add("meshed", 1, object);
-        let layers = [("sidecar".into(), Tally { device: 1, bytes: 30, inodes: 1 })].into();
+        let layers =
+            [("sidecar".into(), Tally { device: 1, bytes: 30, inodes: 1, reserved: 0 })].into();
         let disk = PodDisk { layers, running: ["sidecar".into()].into(), ..PodDisk::default() };
         let update =
             DiskUpdate { spaces: spaces_on([1; 3]), walked: Some(("meshed".into(), walked(disk))) };
@@ -80,12 +83,14 @@ fn disk_counts_where_it_lies_on_split_and_shared_filesystems() {
         ([1, 2, 1], [110, 0, 110], 1),
     ] {
         let (spaces, now) = (spaces_on(devices), Instant::now());
-        let part = |device, bytes| [(String::new(), Tally { device, bytes, inodes: 1 })].into();
+        let part = |device, bytes| {
+            [(String::new(), Tally { device, bytes, inodes: 1, reserved: 0 })].into()
+        };
         let disk =
             PodDisk { logs: part(1, 100), layers: part(devices[2], 10), ..PodDisk::default() };
         let mut pods = TrackedPods::default();
         pods.apply(Arc::default());
-        pods.record_walk("", walked(disk));
+        pods.record_walk("", walked(disk), now);
         let sample = PodSample { has_processes: Some(true), ..PodSample::default() };
         let pod = measure(pods.iter().next().unwrap(), sample, &spaces, Behaviour::default(), now);
         assert_eq!(Filesystem::ALL.map(|it| pod.usage[&Resource::Bytes(it)]), expected);

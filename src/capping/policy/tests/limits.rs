@@ -27,6 +27,16 @@ fn each_limit_is_judged_as_the_kubelet_judges_it() {
 }
 
 #[test]
+fn a_reservation_passes_a_limit_only_while_the_kubelet_is_needed() {
+    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 100, 0)]));
+    scene.add(healthy("leaker", 500));
+    let drain = scene.add_modest("drain", 1);
+    (drain.storage, drain.written) = (over_its_limit(), Some(Storage::default()));
+    assert_eq!(scene.set(Signal::Memory, 500).run(60.0), NOTHING);
+    assert_eq!(capped(scene.take(Signal::Memory, "leaker", 450.0).run(1.0)), "drain limit");
+}
+
+#[test]
 fn a_containers_own_limit_counts_only_where_the_kubelet_enforces_it() {
     use ContainerKind::{Init, Regular, Sidecar};
     for (enforced, kinds) in [

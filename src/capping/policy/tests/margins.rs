@@ -27,6 +27,30 @@ fn the_margin_is_the_fall_in_the_time_that_a_kill_needs() {
 }
 
 #[test]
+fn on_xfs_a_drain_is_ended_just_before_the_step_that_would_pass_the_threshold() {
+    // The MiB above the threshold at the start, and the MiB that are written by the end.
+    for (room, expected) in [(290, 230..240), (480, 230..240), (560, 485..495)] {
+        let mut scene = scene(DISK, true);
+        scene.set(DISK, 400 + room).run(1.0);
+        let mut allocated = 0;
+        let is_ended = |written: &u64| {
+            let next = (written + 1).next_power_of_two();
+            // A daemon's small, steady growth must not take the blame.
+            scene.take(DISK, "drain", (next - allocated) as f64).take(DISK, "", 0.02);
+            allocated = next;
+            let (bytes, unused) = (allocated * MI, allocated - written);
+            let next_step = Some(NextStep { bytes, due_in: seconds(unused as f64 / 10.0) });
+            let reading = scene.readings.get(DISK).unwrap();
+            scene.readings.set(DISK, Some(Reading { reserved: unused * MI, next_step, ..reading }));
+            scene.pod("drain").next_steps = [(DISK.resource(), bytes)].into();
+            !scene.run(0.1).is_empty()
+        };
+        let written = (0..1000).find(is_ended).unwrap();
+        assert!(expected.contains(&written), "with {room} MiB of room: {written} MiB");
+    }
+}
+
+#[test]
 fn without_acting_ahead_the_threshold_must_be_met() {
     for signal in [Signal::Memory, DISK] {
         let mut scene = scene(signal, false);

@@ -1,0 +1,102 @@
+//! XFS reserves space ahead of a file that is appended to, in steps that double.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use serde_json::json;
+use xtask::holds_for;
+use xtask::stage::{Setup, Spec, Stage};
+
+use super::writers::{Bystanders, LOCAL, leave, within_its_request};
+use crate::neighbours::A_LOOK;
+use crate::record::{assert_capped, assert_spared};
+
+/// The kubelet could not be kept from seeing a step, so these scenes are played without it.
+const AGENT_ALONE: Setup = Setup::agent_alone(&["evictionHard=nodefs.available<10%"]);
+
+fn on_xfs(setup: Setup) -> Result<Stage> {
+    let stage = Stage::new(setup)?;
+    let kind = stage.lab.node.sh("stat --file-system --format=%T /var/lib/kubelet")?;
+    ensure!(kind.trim() == "xfs", "this test needs a node that was started with --xfs");
+    Ok(stage)
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn an_appender_is_ended_just_before_the_step_that_would_pass_the_threshold() -> Result<()> {
+    let stage = on_xfs(Setup::MANAGED)?;
+    let writers = [within_its_request("fits"), within_its_request("overflows")];
+    let (bystanders, writers) = Bystanders::start(&stage, &writers)?;
+    let [fits, overflows] = &writers[..] else { unreachable!() };
+    let pressure = stage.kubelet().pressure_changes()?;
+
+    // Its last step, to 256 MiB, leaves less room than any margin that is sized by such steps.
+    fits.drain()?;
+    let ballast = leave(&stage, 295)?;
+    fits.run("write /data/fill 200 10")?;
+    assert_spared(fits)?;
+    fits.begin("exit")?;
+    fits.await_removal(60)?;
+    drop(ballast);
+
+    overflows.drain()?;
+    let _ballast = leave(&stage, 480)?;
+    let began = Instant::now();
+    overflows.begin("write /data/fill 600 10")?;
+    let written = (overflows.await_death(90)? - began).as_secs_f64() * 10e6 / f64::from(1 << 20);
+    eprintln!("it was ended with {written:.0} MiB written");
+    assert!(written > 200.0);
+    assert_capped(overflows, "Protect", &["within a margin of", "this pod is appending", "XFS"])?;
+    bystanders.assert_unharmed()?;
+    assert_eq!(stage.kubelet().pressure_changes()?, pressure, "the node was tainted");
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_limit_is_passed_by_what_is_written_and_not_by_what_is_reserved() -> Result<()> {
+    let stage = on_xfs(Setup::MANAGED)?;
+    let limited = Spec::stubborn("drain").empty_dir(json!({"sizeLimit": "100Mi"}));
+    let [drain, healthy] = stage.start([limited, Spec::obedient("healthy")])?;
+    drain.drain()?;
+    // From 64 MiB on, the file takes up 128.
+    drain.run("write /data/fits 90 5")?;
+    assert_spared(&drain)?;
+    drain.begin("write /data/excess 90 5")?;
+    drain.await_death(30)?;
+    assert_capped(&drain, "Limit", &[])?;
+    assert!(healthy.is_unharmed()?);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_step_outside_any_walk_is_blamed_on_its_writer_alone() -> Result<()> {
+    let stage = on_xfs(AGENT_ALONE)?;
+    let drains =
+        [within_its_request("overwriter"), within_its_request("local").host_path("local", LOCAL)];
+    let (bystanders, drains) = Bystanders::start(&stage, &drains)?;
+    let [overwriter, local] = &drains[..] else { unreachable!() };
+    overwriter.run("write /data/own 20 50")?;
+    overwriter.drain()?;
+    overwriter.run("aside overwrite /data/own 20")?;
+    let _ballast = leave(&stage, 200)?;
+
+    // A daemon's file passes the threshold with its step to 256 MiB.
+    stage.lab.node.sh(&format!(
+        "for _ in $(seq 40); do head -c 5M /dev/zero; sleep 0.4; done >{LOCAL}/own; rm {LOCAL}/own"
+    ))?;
+    holds_for("the overwriter lives", A_LOOK, || overwriter.keeps_its_grace())?;
+    assert_spared(overwriter)?;
+    overwriter.begin("exit")?;
+    overwriter.await_removal(60)?;
+
+    local.drain()?;
+    let began = Instant::now();
+    local.begin("write /local/fill 250 5")?;
+    let lived = (local.await_death(60)? - began).as_secs_f64();
+    eprintln!("the step came after 26.8 s, and the writer was ended after {lived:.1} s");
+    assert_capped(local, "Protect", &["fs.available", "this pod grew"])?;
+    assert!(stage.room_above("/", 10)? > 0, "the reservation did not come back");
+    bystanders.assert_unharmed()
+}
