@@ -36,6 +36,7 @@ pub use memory::{Meminfo, MemoryUse, node_memory, oom_kills};
 pub use pids::available_pids;
 pub use processes::{ContainerCgroup, PodCgroup};
 pub use real_time::set_real_time;
+pub use release::Release;
 pub use resident::lock_program;
 pub use root::Root;
 pub use self_check::check_kill_path;

@@ -10,7 +10,7 @@ use super::tracked::TrackedPods;
 use crate::capping::policy::{Candidate, Stop};
 use crate::cluster::Pod;
 use crate::cluster::pod::Call;
-use crate::host::{self, ContainerCgroup, PodCgroup, Reception, Root, Signaller};
+use crate::host::{self, ContainerCgroup, PodCgroup, Reception, Release, Root, Signaller};
 
 /// Squeezes, or releases, that may wait for their turn. One that is pushed out is asked for again.
 const QUEUE: usize = 4;
@@ -65,7 +65,7 @@ pub struct RealEnforcer {
     signaller: Signaller,
     /// With the pod's UID.
     squeezes: Queue<(String, PodCgroup)>,
-    releases: Queue<PodCgroup>,
+    releases: Queue<Release>,
 }
 
 impl Mode<RealEnforcer> {
@@ -83,7 +83,7 @@ impl Mode<RealEnforcer> {
         let (squeezes, _) = worker("squeeze", move |(uid, cgroup): (String, PodCgroup)| {
             squeezed(uid, cgroup.squeeze(&node).map_err(|it| it.to_string()));
         })?;
-        let (releases, releasing) = worker("release", |it: PodCgroup| it.release_memory())?;
+        let (releases, releasing) = worker("release", Release::take_memory)?;
         let enforcer = RealEnforcer { signaller: Signaller::new(root), squeezes, releases };
         Ok((Self::Live(enforcer), Some(releasing)))
     }
@@ -113,14 +113,21 @@ impl RealEnforcer {
     ) -> Result<(), host::Error> {
         let container = pod.containers.iter().find(|it| it.id.as_deref() == Some(cgroup.id()));
         match (stop, container) {
-            (Stop::Kill, _) => self.signaller.kill(cgroup),
+            (Stop::Kill, _) => self.kill(cgroup),
             // The sandbox, most likely. In a shared pid namespace its end is everyone's.
             (Stop::Terminate, None) => Ok(()),
             (Stop::Terminate, Some(it)) if it.may_lack_sigterm => {
                 self.signaller.ask(cgroup, it.stop_signal).map(drop)
             }
-            (Stop::Terminate, Some(_)) => self.signaller.kill(cgroup),
+            (Stop::Terminate, Some(_)) => self.kill(cgroup),
         }
+    }
+
+    fn kill(&self, cgroup: &ContainerCgroup) -> Result<(), host::Error> {
+        let release = Release::prepare(cgroup);
+        let outcome = self.signaller.kill(cgroup);
+        self.releases.send(release);
+        outcome
     }
 
     fn call_one(&self, cgroup: Option<&ContainerCgroup>, signal: i32) -> Result<(), String> {
@@ -140,7 +147,6 @@ impl Enforcer for RealEnforcer {
         let each = cgroup.parts().and_then(|parts| {
             parts.iter().map(|it| self.signal_one(&target.pod, it, stop)).fold(Ok(()), Result::and)
         });
-        self.releases.send(cgroup.clone());
         each.map_err(|error| error.to_string())
     }
 

@@ -47,6 +47,9 @@ pub struct Args {
     /// Runs for each contender and load
     #[arg(long, default_value_t = 5)]
     runs: usize,
+    /// Leave out the idle node, and with it systemd-oomd
+    #[arg(long)]
+    no_idle: bool,
     /// Leave out systemd-oomd
     #[arg(long)]
     no_oomd: bool,
@@ -65,7 +68,8 @@ impl Args {
         let agent_with = |values: &[&str]| {
             stage.agent().install(&[SETUP.agent.unwrap_or_default(), values].concat())
         };
-        for (load, threads) in [("an idle node", 0), ("every processor saturated", 4)] {
+        let loads = [("an idle node", 0), ("every processor saturated", 4)];
+        for (load, threads) in loads.into_iter().skip(self.no_idle.into()) {
             println!("{load}, in ms from the crossing");
             spinner.run(&format!("spin {threads}"))?;
             let mut medians = Vec::new();
