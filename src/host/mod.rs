@@ -39,7 +39,7 @@ pub use real_time::set_real_time;
 pub use release::Release;
 pub use resident::lock_program;
 pub use root::Root;
-pub use self_check::check_kill_path;
+pub use self_check::{check_kill_path, selinux_advice};
 pub use task::{Reception, Task};
 pub use walk::{ReservedFile, Tally};
 pub use written::NodeWrites;

@@ -15,6 +15,14 @@ use super::{Kubepods, Root};
 /// From `linux/capability.h`.
 const CAP_KILL: u64 = 1 << 5;
 
+/// What to add to a failure of the check. An ordinary container may not touch the node's cgroups.
+pub fn selinux_advice(root: &Root) -> Option<&'static str> {
+    let label = fs::read_to_string(root.proc().join("self/attr/current")).ok()?;
+    label.contains(":container_t:").then_some(
+        "SELinux confines the agent as container_t, so set securityContext.seLinuxOptions.type=spc_t",
+    )
+}
+
 pub fn check_kill_path(root: &Root, kubepods: &Kubepods) -> Result<(), Error> {
     let own = root.proc().join("self");
     let own_pid = PathBuf::from(std::process::id().to_string());

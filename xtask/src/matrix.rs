@@ -13,17 +13,31 @@ use crate::test::{Suite, names_in};
 const NODES: [(&str, &str, &[&str]); 8] = [
     ("1.30", "--kubernetes=1.30.3 --cgroup=v1 --driver=cgroupfs", &[]),
     ("1.31", "--kubernetes=1.31.4 --driver=cgroupfs --image-disk", &[]),
-    ("1.32", "--kubernetes=1.32.3", &[]),
     ("1.33", "--kubernetes=1.33.4 --cgroup=v1 --image-disk", &["the_ranking_is", "a_job_past"]),
     (USUAL, "--kubernetes=1.34.3", &[]),
-    ("trixie", "--debian=trixie --runtime=crun", &["wide::gvisor", "there_is_swap"]),
     ("apparmor", "--debian=trixie --apparmor", &["a_worker_heeds"]),
-    (STACKED, "--debian=trixie --runtime=crun --apparmor", &["wide::apparmor"]),
+    (STACKED, "--debian=trixie --runtime=crun --apparmor", &["under_stacked_apparmor"]),
+    (
+        "xfs",
+        "--debian=forky --xfs --selinux",
+        &[
+            "under_selinux",
+            "wide::xfs",
+            "disk::",
+            "protect::no_bystander_is_lost_to_disk",
+            "while_a_drain_is_at_risk",
+        ],
+    ),
+    (
+        "erofs",
+        "--debian=forky --erofs --runtime=crun --kubernetes=1.32.3",
+        &["disk::a_pod_over_its_limit", "there_is_swap", "wide::gvisor"],
+    ),
 ];
 
 /// The lab's default node, which runs every test but those that need another.
 const USUAL: &str = "1.34";
-const NEED_ANOTHER_NODE: [&str; 2] = ["wide::apparmor", "wide::gvisor"];
+const NEED_ANOTHER_NODE: [&str; 3] = ["wide::confinement", "wide::gvisor", "wide::xfs"];
 /// The chart's defaults cannot work on this node, so it runs only its own test.
 const STACKED: &str = "stacked";
 

@@ -110,7 +110,11 @@ impl Host for RealHost {
 
     fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings {
         if !self.kill_path_works {
-            self.kill_path_works = problems.note(KILL_PATH, self.check_kill_path()).is_some();
+            let outcome = self.check_kill_path().map_err(|cause| {
+                let advice = host::selinux_advice(&self.root);
+                advice.map_or_else(|| cause.to_string(), |advice| format!("{cause}; {advice}"))
+            });
+            self.kill_path_works = problems.note(KILL_PATH, outcome).is_some();
         }
         let mut readings = Readings::default();
         problems.note(MEMORY, self.read_memory(kubelet, &mut readings));

@@ -1,4 +1,4 @@
-//! A pod in gVisor's sandbox, which only the trixie node has.
+//! A pod in gVisor's sandbox, which only the forky nodes have.
 
 use anyhow::Result;
 use serde_json::json;

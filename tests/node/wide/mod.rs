@@ -1,8 +1,8 @@
 //! Long scenes, and those that need another kind of node. None of them gates a change.
 
 mod adoption;
-mod apparmor;
 mod clock;
+mod confinement;
 mod costs;
 mod credit;
 mod exhaustion;

@@ -44,6 +44,9 @@ impl Debian {
             Command::new("apt-config").args(["dump", "Acquire::Check-Valid-Until"]).read()?;
         mmdebstrap.args(dates.lines().map(|setting| format!("--aptopt={setting}")));
         mmdebstrap.arg(format!("--include={PACKAGES},{}", self.more_packages()));
+        if self == Self::Forky {
+            mmdebstrap.arg(concat!("--customize-hook=", include_str!("templates/selinux.sh")));
+        }
         mmdebstrap.arg(self.suite()).arg(&partial);
         crate::netns::outside_lab(|| mmdebstrap.read())?;
         Ok(fs::rename(partial, self.rootfs())?)
@@ -61,8 +64,8 @@ impl Debian {
     fn more_packages(self) -> &'static str {
         match self {
             Self::Bookworm => "",
-            Self::Trixie => "apparmor,crun,runsc",
-            Self::Forky => "crun,erofs-utils,selinux-policy-default,xfsprogs",
+            Self::Trixie => "apparmor,crun",
+            Self::Forky => "crun,erofs-utils,runsc,selinux-policy-default,xfsprogs",
         }
     }
 }

@@ -47,7 +47,7 @@ pub fn boot(options: &Options) -> Result<()> {
     let kernel_flags = uncommented(include_str!("templates/kernel.flags")).collect::<Vec<_>>();
     let security = match options {
         Options { apparmor: true, .. } => "apparmor=1 audit=0",
-        Options { selinux: true, .. } => "security=selinux enforcing=0",
+        Options { selinux: true, .. } => "security=selinux enforcing=1",
         _ => "apparmor=0 audit=0",
     };
     let kernel_flags =

@@ -22,7 +22,8 @@ const PORT: u16 = 9847;
 pub struct Release<'a>(pub(crate) &'a Lab);
 
 impl Release<'_> {
-    /// Installs or upgrades with these `--set` values, and waits for the agent to be ready.
+    /// Installs or upgrades with these `--set` values, and waits for the agent to be ready. On a
+    /// node with SELinux they follow the value that the manual gives for it.
     pub fn install(&self, values: &[&str]) -> Result<()> {
         self.install_from(project_root(), "--reset-values", values)
     }
@@ -34,6 +35,9 @@ impl Release<'_> {
         helm.args(["upgrade", "--install", earlier, "--namespace", NAMESPACE, NAME]);
         helm.arg(checkout.join("charts/gracecap"));
         helm.arg(format!("--set=image.repository={AGENT_REPOSITORY},image.tag={AGENT_TAG}"));
+        if self.0.node.try_sh("test -d /sys/fs/selinux/class", &[])?.0 == 0 {
+            helm.arg("--set=securityContext.seLinuxOptions.type=spc_t");
+        }
         helm.args(values.iter().map(|value| format!("--set={value}"))).read()?;
         self.await_rollout()
     }

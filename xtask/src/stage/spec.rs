@@ -103,8 +103,9 @@ impl Spec {
         self.volume("data", "emptyDir", options)
     }
 
-    /// Mounted at `/NAME`.
-    pub fn host_path(self, name: &str, path: &str) -> Self {
+    /// Mounted at `/NAME`. SELinux keeps an ordinary container out of the host's files.
+    pub fn host_path(mut self, name: &str, path: &str) -> Self {
+        self.main()["securityContext"]["seLinuxOptions"]["type"] = "spc_t".into();
         self.volume(name, "hostPath", json!({"path": path}))
     }
 
