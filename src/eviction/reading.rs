@@ -11,6 +11,8 @@ pub struct Reading {
     /// What the signal counts as used although the kernel can free it and end nobody: page cache
     /// for the kubelet's memory signals, and swap that pods may use for `MemAvailable`.
     pub reclaimable: u64,
+    /// How far the kernel's counters of it may be out, for the whole node or for one pod.
+    pub error: u64,
     /// What XFS has reserved for terminating pods, and they have yet to write. It counts as used.
     pub reserved: u64,
     pub next_step: Option<NextStep>,
@@ -25,7 +27,7 @@ pub struct NextStep {
 
 impl Reading {
     pub fn new(available: u64, capacity: u64) -> Self {
-        Self { available, capacity, reclaimable: 0, reserved: 0, next_step: None }
+        Self { available, capacity, reclaimable: 0, error: 0, reserved: 0, next_step: None }
     }
 }
 

@@ -52,6 +52,14 @@ pub fn node_memory(root: &Root) -> Result<MemoryUse, Error> {
     within(stat.field("anon")?.saturating_add(stat.field("file")?), &stat, "")
 }
 
+/// How far a cgroup's memory may be out. Each processor charges it with 64 pages at a time.
+pub fn memory_error(root: &Root) -> Result<u64, Error> {
+    let stat = Text::read(root.proc().join("stat"))?;
+    // The first such line is the sum of the others.
+    let processors = stat.content().lines().filter(|line| line.starts_with("cpu")).skip(1).count();
+    Ok((processors * 64 * rustix::param::page_size()) as u64)
+}
+
 pub fn oom_kills(root: &Root) -> Result<u64, Error> {
     Text::read(root.proc().join("vmstat"))?.field("oom_kill")
 }

@@ -32,7 +32,7 @@ pub use cgroup::Kubepods;
 pub use disk::{Disks, Layers, PodDisk, PodFiles, Space};
 pub use file::Error;
 pub use kill::Signaller;
-pub use memory::{Meminfo, MemoryUse, node_memory, oom_kills};
+pub use memory::{Meminfo, MemoryUse, memory_error, node_memory, oom_kills};
 pub use pids::available_pids;
 pub use processes::{ContainerCgroup, PodCgroup};
 pub use real_time::set_real_time;

@@ -53,11 +53,14 @@ pub struct RealHost {
     cgroups: Option<HashMap<String, PodCgroup>>,
     /// How much more swap the pods may use. It is measured only on a node that has some free.
     swap_room: Option<u64>,
+    memory_error: u64,
 }
 
 impl RealHost {
     pub fn new(root: Root) -> Self {
         Self {
+            // If it is unknown, the policy's own floor applies.
+            memory_error: host::memory_error(&root).unwrap_or_default(),
             root,
             kubepods: None,
             kill_path_works: false,
@@ -121,6 +124,10 @@ impl Host for RealHost {
         if let Some(kubepods) = &self.kubepods {
             let allocatable = problems.note("allocatable-memory", kubepods.allocatable_memory());
             readings.set(Signal::AllocatableMemory, allocatable.flatten());
+        }
+        for signal in [Signal::Memory, Signal::AllocatableMemory, Signal::MemAvailable] {
+            let error = self.memory_error;
+            readings.set(signal, readings.get(signal).map(|it| Reading { error, ..it }));
         }
         readings.set(Signal::Pids, problems.note("pids", host::available_pids(&self.root)));
         readings

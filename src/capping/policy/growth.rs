@@ -65,7 +65,7 @@ impl History {
         pods: &'a [MeasuredPod],
         now: Instant,
     ) -> Vec<Grower<'a>> {
-        let noise = noise(shortage.resource());
+        let noise = noise(shortage.resource(), shortage.reading);
         let enough = (shortage.below_level() / 2).max(2 * noise);
         let daemons = self.daemons.get(&shortage.threshold.signal).map(|parts| (None, parts));
         // A pod that has exited counts too. What it still holds is no other pod's doing.

@@ -46,8 +46,9 @@ impl Policy {
         now: Instant,
     ) -> Option<Impasse> {
         let (judgement, resource) = (self.judge(shortage, pods, now), shortage.resource());
+        let least = noise(resource, shortage.reading);
         let mut holders: Vec<_> = (pods.iter())
-            .filter(|pod| pod.termination.is_some() && pod.holds(resource) >= Some(noise(resource)))
+            .filter(|pod| pod.termination.is_some() && pod.holds(resource) >= Some(least))
             .collect();
         holders.sort_by_key(|pod| std::cmp::Reverse(pod.holds(resource)));
 

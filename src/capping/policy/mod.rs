@@ -53,6 +53,7 @@ const MIB: u64 = 1 << 20;
 const NOISE_BYTES: u64 = 8 * MIB;
 const NOISE_COUNT: u64 = 16;
 
-fn noise(resource: Resource) -> u64 {
-    if resource.is_sized() { NOISE_BYTES } else { NOISE_COUNT }
+fn noise(resource: Resource, reading: Reading) -> u64 {
+    let drift = if resource.is_sized() { NOISE_BYTES } else { NOISE_COUNT };
+    drift.max(reading.error.saturating_mul(2))
 }

@@ -7,8 +7,8 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use super::Resource;
 use super::shortage::lead;
-use super::{Resource, noise};
 
 /// The longest window, which a signal gets if it has not fallen that far.
 pub const LONGEST_WINDOW: Duration = Duration::from_secs(20);
@@ -28,7 +28,7 @@ impl Rate {
     /// The fall per second of a signal that has `distance` left to go. It is 0 for one that rises.
     pub fn per_second(&self, resource: Resource, distance: u64) -> f64 {
         let Some(&(now, available)) = self.0.back() else { return 0.0 };
-        let start = available.saturating_add(distance.max(noise(resource)));
+        let start = available.saturating_add(distance);
         let shortest = lead(resource);
         let (first, window) =
             match self.0.partition_point(|(_, then)| *then >= start).checked_sub(1) {

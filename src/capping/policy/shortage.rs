@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use super::low_timer::{KUBELET_PERIOD, LowTimer};
 use super::rate::{LONGEST_WINDOW, Rate};
-use super::{NextStep, Reading, Readings, Resource, Rules, Signal, Threshold};
+use super::{NextStep, Reading, Readings, Resource, Rules, Signal, Threshold, noise};
 
 /// What ending a pod needs: to notice, to measure the pods and to signal. For memory it is five times
 /// the longest that `bench reaction` has measured. Pids are sampled less often, and a disk's writer is
@@ -95,7 +95,7 @@ impl Shortage {
         let next_step = (self.reading.next_step.filter(|step| step.bytes >= self.headroom()))
             .map(|step| NextStep { due_in: Duration::ZERO, ..step });
         let reading = Reading::new(self.level().saturating_sub(1), self.reading.capacity);
-        let reading = Reading { next_step, ..reading };
+        let reading = Reading { next_step, error: self.reading.error, ..reading };
         Self { reading, state: State::Met { since: now }, ..*self }
     }
 
@@ -234,7 +234,9 @@ impl Shortages {
                 let headroom =
                     reading.available.saturating_sub(threshold.level.of(reading.capacity));
                 let rate = &self.rates[threshold.signal.index()];
-                let fall_per_second = rate.per_second(threshold.signal.resource(), headroom);
+                let resource = threshold.signal.resource();
+                let fall_per_second =
+                    rate.per_second(resource, headroom.max(noise(resource, reading)));
                 Shortage { threshold, reading, fall_per_second, margin: 0, state }
                     .with_margin(rules)
             });
@@ -273,10 +275,10 @@ impl Shortages {
 
     /// Towards the signal's nearest threshold. With none, it is over the longest window.
     pub fn fall_per_second(&self, signal: Signal) -> f64 {
-        let headrooms =
-            self.all().filter(|it| it.threshold.signal == signal).map(Shortage::headroom);
-        self.rates[signal.index()]
-            .per_second(signal.resource(), headrooms.min().unwrap_or(u64::MAX))
+        let nearest =
+            self.all().filter(|it| it.threshold.signal == signal).min_by_key(|it| it.headroom());
+        let overall = || self.rates[signal.index()].per_second(signal.resource(), u64::MAX);
+        nearest.map_or_else(overall, |it| it.fall_per_second)
     }
 
     pub fn concern(&self, resource: Resource) -> bool {

@@ -177,3 +177,10 @@ fn writes_are_counted_on_the_whole_disk_with_what_waits_in_the_cache() {
     let error = read(7).err().unwrap().to_string();
     assert!(error.ends_with("diskstats: expected the device 259:7"), "{error}");
 }
+
+#[test]
+fn the_error_of_the_memory_counters_grows_with_the_processors() {
+    let tree = Tree::new();
+    tree.put("proc/stat", "cpu  9 0\ncpu0 3 0\ncpu1 3 0\ncpu2 3 0\nintr 5\nctxt 7\n");
+    assert_eq!(memory_error(&tree.root()).unwrap(), 3 * 64 * rustix::param::page_size() as u64);
+}

@@ -120,3 +120,18 @@ fn deleted_files_earn_their_holder_the_blame_and_no_place_in_the_ranking() {
     scene.take(DISK, "hider", 900.0).pod("hider").unseen = [(DISK.resource(), 900 * MI)].into();
     assert_eq!(capped(scene.run(5.0)), "hider protect");
 }
+
+#[test]
+fn what_many_processors_charge_ahead_is_no_growth() {
+    const SIGNAL: Signal = Signal::AllocatableMemory;
+    // An idle drain's threads have run on 64 processors, which takes the node just past its threshold.
+    for (error, expected) in [(16 * MI, ""), (0, "drain protect")] {
+        let mut scene =
+            Scene::new(Rules { stand_ins: false, ..rules(&[threshold(SIGNAL, 400, 0)]) });
+        scene.add(healthy("bystander", 20));
+        scene.add_modest("drain", 100);
+        scene.readings.set(SIGNAL, Some(Reading { error, ..Reading::new(410 * MI, CAPACITY) }));
+        assert_eq!(scene.run(30.0), NOTHING);
+        assert_eq!(capped(scene.take(SIGNAL, "drain", 15.5).run(5.0)), expected);
+    }
+}
