@@ -77,14 +77,14 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn a_drain_is_spared_while_there_is_swap_that_it_may_use() -> Result<()> {
-    let stage = Stage::new(SETUP)?;
+    // Linux 7 may begin to swap with 140 MiB left, and use it all up before a lower threshold is met.
+    let stage = Stage::new(Setup::agent_alone(&["minMemAvailable=250Mi"]))?;
     let _swap = stage.add_swap()?;
     let swapping = Spec::stubborn("drain").request("memory", "1000Mi");
     let [drain, healthy] = stage.start([swapping, Spec::obedient("healthy")])?;
     drain.drain()?;
 
-    // Just past the threshold: not far below it, the kernel swaps as fast as the drain grows.
-    drain.run("leave 92")?;
+    drain.run("leave 220")?;
     await_spared_because(&stage, &drain, "page cache or swap")?;
     holds_for("the drain lives", 5, || drain.keeps_its_grace())?;
 
