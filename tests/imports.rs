@@ -98,7 +98,7 @@ fn the_policy_is_pure_and_one_file_signals() -> Result<()> {
     };
     assert_eq!(with("pidfd_send_signal("), ["host/kill.rs"].into());
     assert_eq!(with("Signaller::new"), ["capping/killer/enforce.rs"].into());
-    assert_eq!(with(".squeeze(&node)"), ["capping/killer/enforce.rs"].into());
+    assert_eq!(with(".squeeze_cache("), ["capping/killer/enforce.rs"].into());
     assert_eq!(with(".delete_pod("), ["backstop/mod.rs", "capping/report/record.rs"].into());
     for (name, code) in files.iter().filter(|(name, _)| name.starts_with("capping/policy/")) {
         assert!(imported(code).iter().all(|module| module == "eviction"), "{name}");

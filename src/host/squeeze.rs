@@ -17,7 +17,7 @@ const PROGRAMS: u64 = 128 << 20;
 impl PodCgroup {
     /// Blocks, for seconds if the cache is large. Returns the page cache that had to stay, which
     /// leaves out what the pod has read in the meantime.
-    pub fn squeeze(&self, root: &Root) -> Result<u64, Error> {
+    pub fn squeeze_cache(&self, root: &Root) -> Result<u64, Error> {
         let may_swap =
             || Ok::<_, Error>(Meminfo::read(root)?.swap_free > 0 && self.swap_room()? > 0);
         let outcome = may_swap().and_then(|may_swap| match (self.hierarchy.version, may_swap) {

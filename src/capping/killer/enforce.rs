@@ -81,7 +81,7 @@ impl Mode<RealEnforcer> {
         }
         let node = root.clone();
         let (squeezes, _) = worker("squeeze", move |(uid, cgroup): (String, PodCgroup)| {
-            squeezed(uid, cgroup.squeeze(&node).map_err(|it| it.to_string()));
+            squeezed(uid, cgroup.squeeze_cache(&node).map_err(|it| it.to_string()));
         })?;
         let (releases, releasing) = worker("release", Release::take_memory)?;
         let enforcer = RealEnforcer { signaller: Signaller::new(root), squeezes, releases };

@@ -32,7 +32,7 @@ fn assert_the_advice_works(
     let [hog, healthy] = stage.start([Spec::stubborn("hog"), Spec::obedient("healthy")])?;
     hog.drain()?;
     hog.begin(&format!("leave {HARD_PRESSURE}"))?;
-    hog.await_death(90)?;
+    hog.await_death(30)?;
     assert_capped(&hog, "Unblock", &["MemAvailable"])?;
     hog.await_removal(60)?;
     assert!(healthy.is_unharmed()?);
