@@ -4,13 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use nix::sys::statvfs::statvfs;
 use rustix::fs::statfs;
 
 use super::file::{Error, OrGone, name_of, subdirectories};
 use super::mounts::{Overlay, read_only_devices, store_of};
 use super::open_files::{DeletedFiles, add_deleted_files};
-use super::walk::{ReservedFile, Tally, reserves_ahead, walk};
+use super::walk::{ReservedFile, Tally, bytes_of, reserves_ahead, walk};
 use super::{PodCgroup, Root};
 use crate::eviction::{Filesystem, Reading};
 
@@ -60,7 +59,7 @@ pub struct PodDisk {
     /// Deleted files that it keeps open, by device. The kubelet does not count them. `None` unless
     /// they were asked for and could be seen.
     pub deleted: Option<Vec<Tally>>,
-    /// The largest such file.
+    /// The largest of its files that have space reserved past their end.
     pub reserved_file: Option<ReservedFile>,
 }
 
@@ -114,7 +113,6 @@ impl Disks {
         }
     }
 
-    #[allow(clippy::useless_conversion, reason = "the types are narrower on some targets")]
     pub fn space(&self, filesystem: Filesystem) -> Result<Space, Error> {
         let path = match filesystem {
             Filesystem::Node => &self.kubelet,
@@ -122,20 +120,19 @@ impl Disks {
             Filesystem::Container => &self.containers,
         };
         let device = path.metadata().map_err(|cause| Error::new(path, cause))?.dev();
-        let stat = statvfs(path).map_err(|cause| Error::new(path, cause))?;
-        if stat.blocks() == 0 || self.read_only.contains(&device) {
+        let stat = statfs(path).map_err(|cause| Error::new(path, cause))?;
+        if stat.f_blocks == 0 || self.read_only.contains(&device) {
             return Err(Error::because(
                 path,
                 "is read-only or has no capacity, so no kill frees it",
             ));
         }
-        let bytes = |blocks| u64::from(blocks).saturating_mul(stat.fragment_size().into());
-        let inodes = Reading::new(stat.files_free().into(), stat.files().into());
+        let inodes = Reading::new(stat.f_ffree, stat.f_files);
         Ok(Space {
             device,
-            bytes: Reading::new(bytes(stat.blocks_available()), bytes(stat.blocks())),
+            bytes: bytes_of(&stat),
             inodes: Some(inodes).filter(|inodes| inodes.capacity > 0),
-            reserves_ahead: statfs(path).is_ok_and(|it| reserves_ahead(&it)),
+            reserves_ahead: reserves_ahead(&stat),
         })
     }
 

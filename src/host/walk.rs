@@ -12,6 +12,7 @@ use rustix::io::{self, Errno};
 use rustix::path::Arg;
 
 use super::file::Error;
+use crate::eviction::Reading;
 
 /// Directories kept open. Those further up are found again through `..`.
 const OPEN_LEVELS: usize = 16;
@@ -94,8 +95,7 @@ fn count(path: &Path, largest: &mut Option<ReservedFile>) -> io::Result<Tally> {
         if is_xfs && child.is_none() && unused >= LEAST_RESERVATION {
             reserved += unused as f64 / names;
             if largest.is_none_or(|it| it.allocated < allocated) {
-                let free = fstatfs(dir.fd()?)?;
-                let available = free.f_bavail.saturating_mul(free.f_bsize as u64);
+                let available = bytes_of(&fstatfs(dir.fd()?)?).available;
                 let id = (device, stat.stx_ino);
                 *largest = Some(ReservedFile { id, allocated, unused, available });
             }
@@ -111,6 +111,11 @@ fn count(path: &Path, largest: &mut Option<ReservedFile>) -> io::Result<Tally> {
     }
     let [bytes, inodes, reserved] = [bytes, inodes, reserved].map(|it| it.round() as u64);
     Ok(Tally { device, bytes, inodes, reserved })
+}
+
+pub(super) fn bytes_of(filesystem: &StatFs) -> Reading {
+    let bytes = |blocks: u64| blocks.saturating_mul(filesystem.f_frsize as u64);
+    Reading::new(bytes(filesystem.f_bavail), bytes(filesystem.f_blocks))
 }
 
 pub(super) fn reserves_ahead(filesystem: &StatFs) -> bool {
