@@ -14,7 +14,7 @@ fn fill_cache(stage: &Stage, reader: &LabPod) -> Result<()> {
     reader.run("reread /data/own").map(drop)
 }
 
-fn reader(spec: Spec) -> Spec {
+pub fn reader(spec: Spec) -> Spec {
     spec.request("memory", "1000Mi").empty_dir(json!({}))
 }
 

@@ -37,8 +37,13 @@ pub fn spawn(
     // The receiver goes only at shutdown.
     let tell = move |notice| drop(notices.send(notice));
     thread::Builder::new().name("killer".into()).spawn(move || {
-        let claim = killer.flags.real_time.then(|| Priority::claim(releasing));
-        let mut priority = claim.and_then(|it| it.map_err(Notice::NoRealTime).map_err(&tell).ok());
+        let mut priority = None;
+        if killer.flags.real_time {
+            match Priority::claim(releasing) {
+                Ok(granted) => priority = Some(granted),
+                Err(cause) => tell(Notice::NoRealTime(cause)),
+            }
+        }
         loop {
             heartbeat();
             killer.turn(&mut host, &mut mode).into_iter().for_each(&tell);

@@ -108,8 +108,11 @@ impl Ledger {
 
     /// Cache that had to stay is not on its way back. The signal is given time to show what has gone.
     pub fn note_squeeze(&mut self, uid: &str, stays: u64, now: Instant) {
+        if stays < LEAST_SQUEEZE {
+            return;
+        }
         let is_it = |it: &&mut Entry| it.uid == uid && it.source == Source::Squeeze;
-        for entry in self.entries.iter_mut().filter(is_it).filter(|_| stays >= LEAST_SQUEEZE) {
+        for entry in self.entries.iter_mut().filter(is_it) {
             entry.expires = entry.expires.min(now + MEMORY_LAG);
         }
     }

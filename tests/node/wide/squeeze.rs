@@ -1,10 +1,10 @@
 //! A squeeze takes a drain's page cache, and harms nobody.
 
 use anyhow::{Context, Result};
-use serde_json::json;
 use xtask::stage::{LabPod, Setup, Spec, Stage};
 use xtask::{holds_for, wait_for};
 
+use crate::page_cache::reader;
 use crate::record::assert_spared;
 
 /// The kubelet has no thresholds, and 400 MiB of cache meet the agent's.
@@ -15,7 +15,8 @@ const SETUP: Setup = Setup::agent_alone(&["evictionHard=memory.available<900Mi"]
 fn a_squeeze_swaps_nothing_out() -> Result<()> {
     let stage = Stage::new(SETUP)?;
     let _swap = stage.add_swap()?;
-    let [drain, healthy] = stage.start([reader(), Spec::obedient("healthy")])?;
+    let [drain, healthy] =
+        stage.start([reader(Spec::stubborn("drain")), Spec::obedient("healthy")])?;
     drain.run("take 150")?;
     squeeze(&stage, &drain)?;
     assert_eq!(read(&stage, &drain, "cat memory.swap.current")?, "0");
@@ -32,7 +33,7 @@ fn a_squeeze_leaves_the_program_that_a_healthy_pod_shares() -> Result<()> {
         "mkdir /srv/shared && dd if=/dev/zero of=/srv/shared/program bs=1M count=60 oflag=direct",
         "rm -r /srv/shared",
     )?;
-    let specs = [reader(), Spec::obedient("healthy")];
+    let specs = [reader(Spec::stubborn("drain")), Spec::obedient("healthy")];
     let [drain, healthy] = stage.start(specs.map(|it| it.host_path("shared", "/srv/shared")))?;
     // A page counts for the pod that read it first, as the older pod of a rollout has.
     drain.run("keep-mapped /shared/program")?;
@@ -49,7 +50,8 @@ fn a_squeeze_leaves_the_program_that_a_healthy_pod_shares() -> Result<()> {
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn a_squeeze_takes_a_large_mapped_file_and_the_drain_lives() -> Result<()> {
     let stage = Stage::new(SETUP)?;
-    let [drain, healthy] = stage.start([reader(), Spec::obedient("healthy")])?;
+    let [drain, healthy] =
+        stage.start([reader(Spec::stubborn("drain")), Spec::obedient("healthy")])?;
     drain.run("file /data/mapped 450")?;
     drain.run("reread /data/mapped")?;
     drain.run("map /data/mapped")?;
@@ -57,10 +59,6 @@ fn a_squeeze_takes_a_large_mapped_file_and_the_drain_lives() -> Result<()> {
     wait_for("the squeeze", 30, || Ok(count(&stage, &drain, "file")? < 200 << 20))?;
     holds_for("both live", 8, || Ok(drain.is_alive() && healthy.is_alive()))?;
     assert_spared(&drain)
-}
-
-fn reader() -> Spec {
-    Spec::stubborn("drain").request("memory", "1000Mi").empty_dir(json!({}))
 }
 
 /// Has `drain` fill its cache, and returns a while after that has gone.
