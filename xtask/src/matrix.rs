@@ -23,6 +23,7 @@ const NODES: [(&str, &str, &[&str]); 8] = [
         &[
             "under_selinux",
             "wide::xfs",
+            "wide::jumps",
             "disk::",
             "protect::no_bystander_is_lost_to_disk",
             "while_a_drain_is_at_risk",

@@ -5,6 +5,7 @@
 //! short, so a sudden fill is not averaged away.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::Resource;
@@ -12,6 +13,10 @@ use super::shortage::lead;
 
 /// The longest window, which a signal gets if it has not fallen that far.
 pub const LONGEST_WINDOW: Duration = Duration::from_secs(20);
+
+/// What a disk loses within this time is one jump. A reading taken during a `fallocate` shows only a
+/// part of it, and far from a threshold the next one comes a second later.
+const JUMP_TAKES: Duration = Duration::from_millis(1200);
 
 /// The readings that are higher than every later one, oldest and highest first.
 #[derive(Clone, Debug, Default)]
@@ -43,14 +48,23 @@ impl Rate {
         (self.0[first].1 - available - jump) as f64 / window.as_secs_f64()
     }
 
-    /// By how much the largest step stands out from the others, if it came after the reading `first`.
-    /// One `fallocate` is over as soon as it is seen, so it says nothing of the next second.
+    /// By how much the largest jump stands out from every other, as far as it came after the reading
+    /// `first`. One `fallocate` is over as soon as it is seen, so it says nothing of the next second.
     fn lone_jump(&self, first: usize) -> u64 {
-        let steps = || (1..self.0.len()).map(|it| (self.0[it - 1].1 - self.0[it].1, it));
-        let Some((largest, index)) = steps().max().filter(|(_, index)| *index > first) else {
-            return 0;
-        };
-        let others = steps().filter(|(_, other)| *other != index);
-        largest - others.map(|(step, _)| step).max().unwrap_or_default()
+        let last = self.0.len() - 1;
+        let (largest, Range { start, end }) = self.largest_jump(0..last);
+        let (before, after) = (self.largest_jump(0..start).0, self.largest_jump(end..last).0);
+        let in_window = self.0[start.max(first)].1 - self.0[end.max(first)].1;
+        in_window.min(largest - before.max(after))
+    }
+
+    /// Its size and its steps, among these. Step `n` leads from reading `n` to the next.
+    fn largest_jump(&self, steps: Range<usize>) -> (u64, Range<usize>) {
+        let jumps = steps.clone().map(|start| {
+            let over_by = self.0[start].0 + JUMP_TAKES;
+            let end = self.0.partition_point(|(at, _)| *at < over_by).min(steps.end);
+            (self.0[start].1 - self.0[end].1, start..end)
+        });
+        jumps.max_by_key(|(size, _)| *size).unwrap_or((0, steps))
     }
 }

@@ -7,6 +7,7 @@ mod costs;
 mod credit;
 mod exhaustion;
 mod gvisor;
+mod jumps;
 mod kubelet_syntax;
 mod last_call;
 mod overdue;

@@ -90,6 +90,32 @@ fn one_jump_on_disk_is_no_trend() {
 }
 
 #[test]
+fn a_jump_that_is_read_while_it_is_under_way_is_no_trend() {
+    // The MiB of each part, and the seconds from one reading to the next.
+    for (parts, apart) in
+        [(&[285.0; 2][..], 0.1), (&[20.0, 400.0, 150.0], 0.4), (&[285.0; 2], 1.05)]
+    {
+        let mut scene = scene(DISK, true);
+        scene.grow(DISK, &[], 10.0);
+        for &part in parts {
+            assert_eq!(scene.take(DISK, "drain", part).grow(DISK, &[], apart), NOTHING);
+        }
+        assert_eq!(scene.grow(DISK, &[], 30.0), NOTHING, "{parts:?}");
+    }
+}
+
+#[test]
+fn a_fall_on_disk_that_goes_on_is_a_trend_before_the_threshold() {
+    for (rate, step) in [(300.0, 15.0), (100.0, 100.0), (50.0, 150.0)] {
+        let mut scene = scene(DISK, true);
+        scene.set(DISK, 1010).grow(DISK, &[], 10.0);
+        let is_ended = |_: &u32| !scene.take(DISK, "drain", step).run(step / rate).is_empty();
+        assert!((0..100).find(is_ended).is_some());
+        assert!(scene.available(DISK) > 400, "{rate} MiB/s in steps of {step}");
+    }
+}
+
+#[test]
 fn the_reclaim_wait_applies_unless_drains_are_writing() {
     let mut scene = scene(DISK, true);
     scene.pod("drain").storage_request = 0;
