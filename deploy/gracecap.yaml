@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.3.1
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.3.1
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -43,7 +43,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.3.1
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -61,7 +61,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.3.1
 spec:
   selector:
     matchLabels:
@@ -77,7 +77,7 @@ spec:
       labels:
         app.kubernetes.io/instance: gracecap
         app.kubernetes.io/name: gracecap
-        app.kubernetes.io/version: 0.3.0
+        app.kubernetes.io/version: 0.3.1
       annotations:
         cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
     spec:
@@ -106,7 +106,7 @@ spec:
         - operator: Exists
       containers:
         - name: gracecap
-          image: "registry.example/gracecap:0.3.0"
+          image: "registry.example/gracecap:0.3.1"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -200,7 +200,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.3.1
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -283,7 +283,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.0
+    app.kubernetes.io/version: 0.3.1
 spec:
   policyName: "gracecap"
   validationActions: [Deny]
