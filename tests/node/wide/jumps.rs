@@ -4,9 +4,10 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use xtask::stage::{Setup, Stage};
+use serde_json::json;
+use xtask::stage::{Setup, Spec, Stage};
 
-use super::writers::{Bystanders, within_its_request};
+use super::writers::Bystanders;
 use crate::record::{assert_capped, assert_spared};
 
 /// Only a few of them are read under way.
@@ -16,7 +17,8 @@ const JUMPS: u64 = 40;
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn a_drain_that_jumps_is_spared_until_it_lands_past_the_threshold() -> Result<()> {
     let stage = Stage::new(Setup::agent_alone(&["evictionHard=nodefs.available<10%"]))?;
-    let (bystanders, drains) = Bystanders::start(&stage, &[within_its_request("jumper")])?;
+    let (bystanders, drains) =
+        Bystanders::start(&stage, &[Spec::stubborn("jumper").empty_dir(json!({}))])?;
     let jumper = &drains[0];
     jumper.drain()?;
     let room = stage.room_above("/", 10)?;
@@ -33,6 +35,6 @@ fn a_drain_that_jumps_is_spared_until_it_lands_past_the_threshold() -> Result<()
 
     jumper.begin(&format!("file /data/fill {}", room + 50))?;
     jumper.await_death(30)?;
-    assert_capped(jumper, "Protect", &["fs.available", "this pod grew"])?;
+    assert_capped(jumper, "Unblock", &["fs.available", "below the hard threshold"])?;
     bystanders.assert_unharmed()
 }
