@@ -57,7 +57,8 @@ fn assert_stopped_in_time(stage: &Stage, writer: &LabPod, room: u64, command: &s
     let _ballast = leave(stage, room)?;
     writer.begin(command)?;
     writer.await_death(90)?;
-    assert!(stage.room_above("/", 10)? > 0, "{} passed the threshold", writer.name);
+    let (room, note) = (stage.room_above("/", 10)?, writer.await_event("GracePeriodCapped", 60)?);
+    assert!(room > 0, "{} passed the threshold: {note}", writer.name);
     assert_capped(writer, "Protect", &["fs.available", "this pod grew"])
 }
 
@@ -99,7 +100,7 @@ fn a_drain_that_overwrites_its_files_while_an_image_is_pulled_is_spared() -> Res
     let overwriter = &others[0];
     overwriter.run("write /data/own 20 50")?;
     overwriter.drain()?;
-    overwriter.begin("overwrite /data/own 10")?;
+    overwriter.run("keep-overwriting /data/own 10")?;
     let files = tempfile::tempdir()?;
     std::fs::write(files.path().join("large"), vec![1; 60 << 20])?;
     let archive = image::archive("lab/large:1", files.path(), &[])?;

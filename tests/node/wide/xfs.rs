@@ -79,7 +79,7 @@ fn a_step_outside_any_walk_is_blamed_on_its_writer_alone() -> Result<()> {
     let [overwriter, local] = &drains[..] else { unreachable!() };
     overwriter.run("write /data/own 20 50")?;
     overwriter.drain()?;
-    overwriter.run("aside overwrite /data/own 20")?;
+    overwriter.run("keep-overwriting /data/own 20")?;
     let _ballast = leave(&stage, 200)?;
 
     // A daemon's file passes the threshold with its step to 256 MiB.

@@ -120,11 +120,11 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
             write(&file, size.parse()?, rate)?;
             std::mem::forget(file);
         }
-        ["overwrite", path, rate] => loop {
-            let file = File::options().write(true).open(path)?;
-            write(&file, file.metadata()?.len() / MIB, rate)?;
-            file.sync_data()?;
-        },
+        // It never ends, and the main thread must still see the connection close.
+        ["keep-overwriting", path, rate] => {
+            let (path, rate) = (path.to_owned(), rate.to_owned());
+            std::thread::spawn(move || while overwrite(&path, &rate).is_ok() {});
+        }
         ["links", dir, count] => {
             std::env::set_current_dir(dir)?;
             // ext4 allows 65,000 links to one file.
@@ -251,6 +251,12 @@ fn write(mut file: &File, size: u64, megabytes_per_second: &str) -> Result<()> {
         sleep_until(start, (written * MIB) as f64 / rate);
     }
     Ok(())
+}
+
+fn overwrite(path: &str, rate: &str) -> Result<()> {
+    let file = File::options().write(true).open(path)?;
+    write(&file, file.metadata()?.len() / MIB, rate)?;
+    Ok(file.sync_data()?)
 }
 
 fn allocate(file: &File, size: &str) -> Result<()> {
