@@ -1,5 +1,6 @@
 //! `cargo xtask simulate`: the closed-loop simulator's scoreboard.
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::Result;
@@ -18,6 +19,12 @@ const OPTIMISED: [&str; 4] = [
 pub struct Args {
     #[arg(default_value_t = 10_000)]
     histories: u64,
+    /// The seed of the first history. Those from 1,000,000 on are never used for tuning
+    #[arg(long, default_value_t = 0)]
+    first_seed: u64,
+    /// Also write every kill, squeeze and last call to this file, to compare two policies
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
     /// Print the timeline of this one history instead
     #[arg(long)]
     seed: Option<u64>,
@@ -30,6 +37,8 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let mut test = optimised_test("simulator::tests::scoreboard");
         test.env("SIMULATE_HISTORIES", self.histories.to_string());
+        test.env("SIMULATE_FIRST_SEED", self.first_seed.to_string());
+        test.envs(self.record.map(|file| ("SIMULATE_RECORD", file)));
         test.envs(self.peers.then_some(("SIMULATE_PEERS", "1")));
         test.envs(self.seed.map(|seed| ("SIMULATE_SEED", seed.to_string()))).run()
     }

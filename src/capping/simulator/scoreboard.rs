@@ -5,6 +5,7 @@ use std::fmt;
 
 use super::agent::{Agent, NoAgent};
 use super::generate::{Case, generate};
+use super::model::Node;
 use super::score::{Count, Score, play, timeline};
 
 const COLUMNS: [(&str, Count); 12] = [
@@ -36,6 +37,8 @@ struct Played {
     /// The profile's row and the workload's.
     rows: [String; 2],
     score: Score,
+    /// All that the agent did.
+    record: String,
 }
 
 impl Scoreboard {
@@ -43,10 +46,15 @@ impl Scoreboard {
         let play_one = |&seed: &u64| {
             let case = generate(seed);
             let alone = play(&case.history, &mut NoAgent);
-            let score = Score::of(&case, &play(&case.history, &mut *new_agent(&case)), &alone);
+            let played = play(&case.history, &mut *new_agent(&case));
+            let score = Score::of(&case, &played, &alone);
+            let Node { kills, squeezes, last_calls, .. } = played;
+            let record = format!(
+                "{seed}: kills {kills:.3?}, squeezes {squeezes:.3?}, last calls {last_calls:.3?}\n"
+            );
             let resource = if case.is_on_disk { "disk" } else { "memory" };
             let rows = [format!("{:?}", case.profile), format!("{resource}: {:?}", case.workload)];
-            Played { seed, rows, score }
+            Played { seed, rows, score, record }
         };
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let histories = std::thread::scope(|scope| {
@@ -67,6 +75,11 @@ impl Scoreboard {
     /// The seeds of the histories in which there is any of `count`.
     pub fn seeds_with(&self, count: Count) -> Vec<u64> {
         self.histories.iter().filter(|it| it.score.get(count) > 0).map(|it| it.seed).collect()
+    }
+
+    /// A line for each history.
+    pub fn record(&self) -> String {
+        self.histories.iter().map(|it| &*it.record).collect()
     }
 
     pub fn timeline(&self, seed: u64) -> String {

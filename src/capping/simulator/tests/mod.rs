@@ -74,8 +74,12 @@ fn scoreboard() {
     if let Some(seed) = number("SIMULATE_SEED") {
         return println!("{}", Scoreboard::play("Defaults", DEFAULTS, &[seed]).timeline(seed));
     }
-    let seeds = Vec::from_iter(0..number("SIMULATE_HISTORIES").unwrap_or(10_000));
+    let first = number("SIMULATE_FIRST_SEED").unwrap_or_default();
+    let seeds = Vec::from_iter(first..first + number("SIMULATE_HISTORIES").unwrap_or(10_000));
     let board = Scoreboard::play("Defaults", DEFAULTS, &seeds);
+    if let Some(file) = std::env::var_os("SIMULATE_RECORD") {
+        std::fs::write(file, board.record()).unwrap();
+    }
     println!("\n{board}");
     for Fault { name, count, .. } in FAULTS {
         let seeds = board.seeds_with(count);
