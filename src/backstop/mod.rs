@@ -76,7 +76,7 @@ impl Backstop {
             }
             let wake = due.max(retry_at);
             if wake.is_some_and(|wake| wake <= now) {
-                if let Err(cause) = self.delete_overdue(now).await {
+                if let Err(cause) = self.delete_missed(now).await {
                     self.cluster.health().warn(WARNING, cause);
                     retry_at = Some(Instant::now() + backoff.next_delay());
                 }
@@ -106,16 +106,16 @@ impl Backstop {
     }
 
     /// A pod that cannot be deleted does not hold up the others.
-    async fn delete_overdue(&mut self, now: Instant) -> Result<(), String> {
+    async fn delete_missed(&mut self, now: Instant) -> Result<(), String> {
         if *self.cluster.watches().borrow().of(Pod::COLLECTION) != WatchState::Live {
             return Err("deleting nothing while the pods cannot be watched".into());
         }
-        let overdue: Vec<_> = (self.pods.borrow().iter().flat_map(Pods::values))
+        let missed: Vec<_> = (self.pods.borrow().iter().flat_map(Pods::values))
             .filter(|pod| self.timers.is_due(&pod.uid, now))
             .cloned()
             .collect();
         let mut outcome = Ok(());
-        for pod in overdue {
+        for pod in missed {
             // The watch may have stalled since the taint went.
             let node = self.cluster.get_node().await;
             let node = node.map_err(|error| format!("cannot read the Node: {error}"))?;

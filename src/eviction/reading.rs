@@ -8,9 +8,10 @@ use super::Signal;
 pub struct Reading {
     pub available: u64,
     pub capacity: u64,
-    /// What the signal counts as used although the kernel can free it and end nobody: page cache
-    /// for the kubelet's memory signals, and swap that pods may use for `MemAvailable`.
-    pub reclaimable: u64,
+    /// Page cache that the signal counts as used, although the kernel can take it back.
+    pub cache: u64,
+    /// Free swap that pods may use. Only `MemAvailable` has any, since the kubelet ignores it.
+    pub swap: u64,
     /// How far the kernel's counters of it may be out, for the whole node or for one pod.
     pub error: u64,
     /// What XFS has reserved for terminating pods, and they have yet to write. It counts as used.
@@ -27,7 +28,7 @@ pub struct NextStep {
 
 impl Reading {
     pub fn new(available: u64, capacity: u64) -> Self {
-        Self { available, capacity, reclaimable: 0, error: 0, reserved: 0, next_step: None }
+        Self { available, capacity, cache: 0, swap: 0, error: 0, reserved: 0, next_step: None }
     }
 }
 

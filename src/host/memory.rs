@@ -71,7 +71,7 @@ impl Kubepods {
         let Some(capacity) = memory_limit(version, &self.path)? else { return Ok(None) };
         let used = memory_use(version, &self.path)?;
         let available = capacity.saturating_sub(used.working_set);
-        Ok(Some(Reading { reclaimable: used.page_cache, ..Reading::new(available, capacity) }))
+        Ok(Some(Reading { cache: used.page_cache, ..Reading::new(available, capacity) }))
     }
 }
 

@@ -9,7 +9,7 @@ use super::{Meminfo, PodCgroup, Root};
 
 /// What one write asks for. The pod is read again after each, so that the kernel is never left
 /// looking for cache that has gone.
-const STEP: u64 = 16 << 20;
+const CHUNK: u64 = 16 << 20;
 /// This much of what is mapped stays. A program's pages count for the pod that read them first, and
 /// healthy pods of the same image run on them. The kernel gives up the least used first.
 const PROGRAMS: u64 = 128 << 20;
@@ -49,12 +49,12 @@ impl PodCgroup {
 
     fn reclaim(&self) -> Result<u64, Error> {
         const FILE: &str = "memory.reclaim";
-        // A pod may read as fast as it is squeezed, so there is a last step.
-        for _ in 0..self.cache()?.to_take / STEP {
-            if self.cache()?.to_take < STEP {
+        // A pod may read as fast as it is squeezed, so there is a last chunk.
+        for _ in 0..self.cache()?.to_take / CHUNK {
+            if self.cache()?.to_take < CHUNK {
                 break;
             }
-            match self.write(FILE, &STEP.to_string()) {
+            match self.write(FILE, &CHUNK.to_string()) {
                 Ok(()) => {}
                 // The kernel has tried all that it can, and got less.
                 Err(cause) if cause.kind() == ErrorKind::WouldBlock => {

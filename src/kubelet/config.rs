@@ -18,9 +18,13 @@ const DEFAULT_HARD: [(&str, &str); 5] = [
     ("imagefs.inodesFree", "5%"),
 ];
 
+/// Where a setting came from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Origin {
     Flag(Table),
+    /// These two are for the agent's own threshold.
+    MinMemAvailableFlag,
+    AgentDefault,
     KubeletFlag(Table),
     File(PathBuf),
     Configz,
@@ -28,13 +32,20 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// Whether it is one of the agent's flags.
+    pub fn is_own_flag(&self) -> bool {
+        matches!(self, Self::Flag(_) | Self::MinMemAvailableFlag)
+    }
+
     /// Names a setting in the spelling of its source.
     pub fn place(&self, field: &str) -> String {
         match self {
             Self::Flag(table) => table.flag().to_owned(),
             Self::KubeletFlag(table) => format!("the kubelet's {}", table.flag()),
             Self::File(path) => format!("{}: {field}", path.display()),
-            Self::Configz | Self::Default => format!("{self}: {field}"),
+            Self::MinMemAvailableFlag | Self::AgentDefault | Self::Configz | Self::Default => {
+                format!("{self}: {field}")
+            }
         }
     }
 }
@@ -45,6 +56,8 @@ impl fmt::Display for Origin {
             Self::Flag(table) => write!(f, "flag {}", table.flag()),
             Self::KubeletFlag(table) => write!(f, "kubelet flag {}", table.flag()),
             Self::File(path) => write!(f, "file {}", path.display()),
+            Self::MinMemAvailableFlag => f.write_str("flag --min-mem-available"),
+            Self::AgentDefault => f.write_str("agent default"),
             Self::Configz => f.write_str("configz"),
             Self::Default => f.write_str("kubelet default"),
         }

@@ -22,6 +22,7 @@ mod version;
 use std::fmt;
 use std::path::PathBuf;
 
+pub use config::Origin;
 pub use flags::Flags;
 pub use loader::Loader;
 pub use version::{Behaviour, FeatureGates, KubeletVersion};
@@ -32,7 +33,7 @@ use crate::eviction::Threshold;
 pub struct Settings {
     /// Each with where its level came from, by signal and hard before soft. There is none for
     /// containerfs, which takes those of the filesystem it shares.
-    pub thresholds: Vec<(Threshold, String)>,
+    pub thresholds: Vec<(Threshold, Origin)>,
     /// The cap, in seconds. Negative means that soft thresholds cap nothing.
     pub max_pod_grace_period: i64,
     /// The kubelet's `localStorageCapacityIsolation`.

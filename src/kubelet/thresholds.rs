@@ -21,8 +21,8 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
     let mut warnings = std::mem::take(&mut config.warnings);
     let mut thresholds = kubelet_thresholds(&config, &mut warnings)?;
     let (level, origin) = match flags.min_mem_available {
-        Some(level) => (level, "flag --min-mem-available"),
-        None => (DEFAULT_MIN_MEM_AVAILABLE, "agent default"),
+        Some(level) => (level, Origin::MinMemAvailableFlag),
+        None => (DEFAULT_MIN_MEM_AVAILABLE, Origin::AgentDefault),
     };
     if level > 0 {
         let threshold = Threshold {
@@ -31,7 +31,7 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
             grace_period: Duration::ZERO,
             minimum_reclaim: Amount::Absolute(0),
         };
-        thresholds.push((threshold, origin.into()));
+        thresholds.push((threshold, origin));
     }
     warnings.extend(thresholds.iter().filter_map(|(it, origin)| few_bytes_warning(it, origin)));
     let enforced = config.enforced_allocatable.as_ref();
@@ -78,7 +78,10 @@ pub fn resolve(mut config: Config, source: Source, flags: &Flags) -> Result<Sett
     })
 }
 
-fn few_bytes_warning(Threshold { signal, level, .. }: &Threshold, origin: &str) -> Option<String> {
+fn few_bytes_warning(
+    Threshold { signal, level, .. }: &Threshold,
+    origin: &Origin,
+) -> Option<String> {
     let Amount::Absolute(bytes) = *level else { return None };
     let unit = if bytes == 1 { "byte" } else { "bytes" };
     (signal.resource().is_sized() && bytes < SMALLEST_LIKELY_LEVEL).then(|| {
@@ -107,7 +110,7 @@ fn source_warning(source: Source) -> Option<&'static str> {
 fn kubelet_thresholds(
     config: &Config,
     warnings: &mut Vec<String>,
-) -> Result<Vec<(Threshold, String)>, Error> {
+) -> Result<Vec<(Threshold, Origin)>, Error> {
     let periods = parse_table(config, Table::GracePeriod, parse_grace_period)?;
     let reclaims = parse_table(config, Table::MinimumReclaim, parse_minimum_reclaim)?;
     let mut thresholds = Vec::new();
@@ -126,7 +129,7 @@ fn kubelet_thresholds(
             };
             let minimum_reclaim = reclaims.get(&signal).map_or(Amount::Absolute(0), |r| r.0);
             let threshold = Threshold { signal, level, grace_period, minimum_reclaim };
-            thresholds.push((threshold, origin.to_string()));
+            thresholds.push((threshold, origin.clone()));
         }
     }
     Ok(thresholds)
@@ -164,7 +167,7 @@ fn no_period(signal: Signal, origin: &Origin) -> Error {
 }
 
 /// The kubelet holds all pods together to the node's hard memory threshold too.
-fn allocatable_copies(thresholds: &[(Threshold, String)]) -> Vec<(Threshold, String)> {
+fn allocatable_copies(thresholds: &[(Threshold, Origin)]) -> Vec<(Threshold, Origin)> {
     thresholds
         .iter()
         .filter(|(threshold, _)| threshold.signal == Signal::Memory && threshold.is_hard())

@@ -1,4 +1,4 @@
-//! Explains terminating pods unasked: in two gauges, and in an Event on each that is overdue.
+//! Explains terminating pods unasked: in two gauges, and in an Event on each that is stuck.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -9,7 +9,7 @@ use tokio::sync::Mutex;
 
 use super::Report;
 use super::holders::{Kind, holders};
-use super::overdue::{HeldPod, OverduePods};
+use super::stuck::{HeldPod, StuckPods};
 use crate::capping::CappingJob;
 use crate::capping::killer::Snapshot;
 use crate::cluster::{Event, Events, Pod, Severity, Subject};
@@ -21,7 +21,7 @@ pub struct Inspector {
     capping: Arc<CappingJob>,
     events: Events,
     by_holder: Family<Labels<1>, Gauge>,
-    longest_overdue: Gauge,
+    longest_past_period: Gauge,
     /// Held while procfs is read, so that this never takes more than one thread of the pool.
     turn: Arc<Mutex<()>>,
 }
@@ -36,7 +36,7 @@ impl Inspector {
                 "Terminating pods, with or without processes, by the first thing that holds each",
                 Family::default(),
             ),
-            longest_overdue: metrics.register(
+            longest_past_period: metrics.register(
                 "longest_overdue_seconds",
                 "The longest that any terminating pod has outstayed its grace period, or 0",
                 Gauge::default(),
@@ -54,14 +54,14 @@ impl Inspector {
     }
 
     async fn run(self: Arc<Self>) {
-        let (mut pods, mut overdue_pods) = (self.capping.pods.clone(), OverduePods::default());
+        let (mut pods, mut stuck_pods) = (self.capping.pods.clone(), StuckPods::default());
         loop {
             tokio::time::sleep(LOOK_INTERVAL).await;
             pods.mark_unchanged();
             let Ok((snapshot, mut held)) = self.inspect(false, held_pods).await else { continue };
-            overdue_pods.correct(&mut held, snapshot.at);
+            stuck_pods.correct(&mut held, snapshot.at);
             self.set_gauges(&held);
-            for (pod, id) in overdue_pods.due(&held, self.events.waiting(), snapshot.at) {
+            for (pod, id) in stuck_pods.due(&held, self.events.waiting(), snapshot.at) {
                 if let Some(object) = snapshot.objects.get(&pod.uid) {
                     self.tell(object, pod, id);
                 }
@@ -95,12 +95,12 @@ impl Inspector {
                 pods.iter().filter(|pod| pod.holders.first().is_some_and(|it| it.kind == kind));
             self.by_holder.get_or_create(&[("holder", kind.name())]).set(held.count() as i64);
         }
-        let longest = pods.iter().map(|pod| pod.overdue).max().unwrap_or_default();
-        self.longest_overdue.set(longest.as_secs().try_into().unwrap_or(i64::MAX));
+        let longest = pods.iter().map(|pod| pod.past_period).max().unwrap_or_default();
+        self.longest_past_period.set(longest.as_secs().try_into().unwrap_or(i64::MAX));
     }
 
     fn tell(&self, object: &Pod, pod: &HeldPod, id: u64) {
-        let each = pod.holders.iter().map(|it| format!(" Held: {}. {}", it.detail, it.next_step));
+        let each = pod.holders.iter().map(|it| format!(" Held: {}. {}", it.detail, it.advice));
         let note =
             format!("Still there over a minute after its grace period.{}", String::from_iter(each));
         tracing::warn!(pod = object.path(), uid = pod.uid, note, "stuck terminating");
@@ -117,8 +117,8 @@ fn held_pods(snapshot: &Snapshot) -> Vec<HeldPod> {
         snapshot.pods.iter().filter(|it| !it.is_removed() || it.has_processes == Some(true));
     let held = present.filter_map(|pod| {
         let object = snapshot.objects.get(&pod.uid)?;
-        let overdue = snapshot.at.saturating_duration_since(object.own_deadline()?);
-        Some(HeldPod { uid: pod.uid.clone(), overdue, holders: holders(pod, object, snapshot) })
+        let past_period = snapshot.at.saturating_duration_since(object.own_deadline()?);
+        Some(HeldPod { uid: pod.uid.clone(), past_period, holders: holders(pod, object, snapshot) })
     });
     held.collect()
 }

@@ -5,15 +5,15 @@
 //! own code, run on a copy of the killer's state, so it cannot disagree with what then happens.
 //!
 //! `holders/` says why a terminating pod is still there. `inspector.rs` brings that answer to the
-//! operator unasked, as often as `overdue.rs` allows.
+//! operator unasked, as often as `stuck.rs` allows.
 
 mod command;
 mod direct;
 mod forecast;
 mod holders;
 mod inspector;
-mod overdue;
 mod report;
+mod stuck;
 mod table;
 
 pub use command::{StatusArgs, run};

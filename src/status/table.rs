@@ -80,9 +80,7 @@ fn write_holders(f: &mut fmt::Formatter<'_>, pod: &Candidate) -> fmt::Result {
         OneLine(namespace),
         OneLine(name)
     )?;
-    pod.holders
-        .iter()
-        .try_for_each(|it| writeln!(f, "  - {}. {}", OneLine(&it.detail), it.next_step))
+    pod.holders.iter().try_for_each(|it| writeln!(f, "  - {}. {}", OneLine(&it.detail), it.advice))
 }
 
 fn signal_named(name: &str) -> Option<Signal> {

@@ -1,4 +1,4 @@
-//! From a step of the policy to signals and squeezes.
+//! From an action of the policy to signals and squeezes.
 
 use std::io;
 use std::sync::Arc;

@@ -90,18 +90,15 @@ impl RealHost {
         // Until the pods are measured, all of it may be theirs to use.
         self.swap_room = (swap_free > 0).then(|| self.swap_room.unwrap_or(swap_free));
         let swap = swap_free.min(self.swap_room.unwrap_or_default());
-        readings.set(Signal::MemAvailable, Some(Reading { reclaimable: swap, ..kernel }));
+        readings.set(Signal::MemAvailable, Some(Reading { swap, ..kernel }));
 
         let used = host::node_memory(&self.root)?;
         let reserved = if kubelet.subtracts_hugepages { hugepage_pool } else { 0 };
         let capacity = kernel.capacity.saturating_sub(reserved);
         let available = capacity.saturating_sub(used.working_set);
         // This signal misses kernel memory, so its cache is spare only as far as the kernel agrees.
-        let reclaimable = used.page_cache.min(kernel.available.saturating_sub(available));
-        readings.set(
-            Signal::Memory,
-            Some(Reading { reclaimable, ..Reading::new(available, capacity) }),
-        );
+        let cache = used.page_cache.min(kernel.available.saturating_sub(available));
+        readings.set(Signal::Memory, Some(Reading { cache, ..Reading::new(available, capacity) }));
         Ok(())
     }
 }

@@ -28,8 +28,8 @@ pub enum Input {
 }
 
 pub enum Notice {
-    /// A step that has been taken. `blamed` is the pod that its reason names, if another.
-    Step {
+    /// An action that has been taken. `blamed` is the pod that its reason names, if another.
+    Acted {
         pod: Arc<Pod>,
         action: Action,
         blamed: Option<Arc<Pod>>,
@@ -63,7 +63,7 @@ pub enum Notice {
     InvalidLastCall(Arc<Pod>),
     Outcome(Outcome),
     Squeezing(Arc<Pod>),
-    /// Comes in place of the step of a first signal that did not reach every container.
+    /// Comes in place of the action of a first signal that did not reach every container.
     SignalFailed {
         pod: Arc<Pod>,
         action: Action,

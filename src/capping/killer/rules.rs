@@ -19,11 +19,17 @@ pub fn thresholds(settings: &Settings, spaces: &Spaces) -> Vec<(Threshold, Strin
         let signal = match threshold.signal {
             Signal::Bytes(of) if Some(of) == shared => Signal::Bytes(Filesystem::Container),
             Signal::Inodes(of) if Some(of) == shared => Signal::Inodes(Filesystem::Container),
-            _ => return None,
+            Signal::Bytes(_)
+            | Signal::Inodes(_)
+            | Signal::MemAvailable
+            | Signal::Memory
+            | Signal::AllocatableMemory
+            | Signal::Pids => return None,
         };
         Some((Threshold { signal, ..*threshold }, format!("as {}", threshold.signal)))
     });
-    settings.thresholds.iter().cloned().chain(copies).collect()
+    let written = settings.thresholds.iter().map(|(it, origin)| (*it, origin.to_string()));
+    written.chain(copies).collect()
 }
 
 pub fn rules(flags: &Flags, settings: &Settings, kubelet: Behaviour, spaces: &Spaces) -> Rules {

@@ -15,7 +15,7 @@ use super::writers::Writers;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
-use crate::capping::policy::{Blame, Decision, DiskPace, MeasuredPod, Policy, SpareReason, Step};
+use crate::capping::policy::{Act, Blame, Decision, DiskPace, MeasuredPod, Policy, SpareReason};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
@@ -180,7 +180,7 @@ impl Killer {
         let mut notices = Vec::new();
         for (action, candidate) in decision.actions {
             let Some(pod) = self.pods.object(&action.uid) else { continue };
-            if let Step::Signal { stop, first } = action.step {
+            if let Act::Signal { stop, first } = action.act {
                 let target = candidate.and_then(|it| Target::of(it, &self.pods, host));
                 let (Mode::Live(enforcer), Some(target)) = (&mut *mode, target) else { continue };
                 let sent = enforcer.signal(&target, stop);
@@ -197,7 +197,7 @@ impl Killer {
                 }
             }
             let blamed = action.reason.blame().and_then(|blame| self.blamed(blame));
-            notices.push(Notice::Step { pod, action, blamed, at: host.now() });
+            notices.push(Notice::Acted { pod, action, blamed, at: host.now() });
         }
         if let Mode::Live(enforcer) = mode {
             for (candidate, reason) in decision.last_calls {
@@ -252,7 +252,7 @@ impl Killer {
         host.find_pods(&mut self.problems);
         let now = host.now();
         let counts_pids = self.policy.is_near(Resource::Pids, now);
-        self.writers.step(&self.pods, &self.spaces, host);
+        self.writers.look(&self.pods, &self.spaces, host);
         // Missing counters matter only while a writer is being looked for.
         let is_needed = self.policy.disk_pace(now).walks_every_pod;
         let problem = self.writers.problem.as_ref().filter(|_| is_needed);

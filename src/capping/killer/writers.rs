@@ -14,9 +14,9 @@ use super::tracked::{TrackedPod, TrackedPods};
 use crate::capping::policy::MeasuredPod;
 use crate::eviction::{Filesystem, Resource};
 
-/// Free space and the counters are not read at one moment, so a shorter step would be mostly error.
-const LEAST_STEP: Duration = Duration::from_millis(900);
-/// What XFS may yet reserve for others fades by this share in each step, or the node's steady
+/// Free space and the counters are not read at one moment, so a shorter interval would be mostly error.
+const LEAST_INTERVAL: Duration = Duration::from_millis(900);
+/// What XFS may yet reserve for others fades by this share in each interval, or the node's steady
 /// trickle of overwrites would in time explain any fall.
 const FADING: i64 = 50;
 
@@ -25,14 +25,14 @@ pub struct Writers {
     /// By device.
     accounts: BTreeMap<u64, Account>,
     read_at: Option<Instant>,
-    /// Why the last step could not read the counters.
+    /// Why the last look could not read the counters.
     pub problem: Option<String>,
 }
 
 impl Writers {
-    pub fn step(&mut self, pods: &TrackedPods, spaces: &Spaces, host: &impl Host) {
+    pub fn look(&mut self, pods: &TrackedPods, spaces: &Spaces, host: &impl Host) {
         let now = host.now();
-        if self.read_at.is_some_and(|last| now < last + LEAST_STEP) {
+        if self.read_at.is_some_and(|last| now < last + LEAST_INTERVAL) {
             return;
         }
         let mut earlier = std::mem::take(&mut self.accounts);
@@ -137,12 +137,12 @@ impl Account {
 mod tests {
     use super::*;
 
-    /// In each step: the fall, what the drain and all others wrote, and what walks found of each.
-    fn charge_after(steps: &[[i64; 5]]) -> u64 {
-        charge_on(false, steps)
+    /// In each interval: the fall, what the drain and all others wrote, and what walks found of each.
+    fn charge_after(intervals: &[[i64; 5]]) -> u64 {
+        charge_on(false, intervals)
     }
 
-    fn charge_on(reserves_ahead: bool, steps: &[[i64; 5]]) -> u64 {
+    fn charge_on(reserves_ahead: bool, intervals: &[[i64; 5]]) -> u64 {
         let sample = |[fall, wrote, others_wrote, found, others_found]: [i64; 5]| {
             let from = |change| 1000_u64.strict_add_signed(change);
             let pods = [("drain".into(), from(wrote))].into();
@@ -155,8 +155,8 @@ mod tests {
         };
         let mut totals = [0; 5];
         let mut account = Account { sample: sample(totals), charges: BTreeMap::new() };
-        for step in steps {
-            totals = std::array::from_fn(|index| totals[index] + step[index]);
+        for interval in intervals {
+            totals = std::array::from_fn(|index| totals[index] + interval[index]);
             let sample = sample(totals);
             account = Account { charges: account.charges_at(&sample), sample };
         }

@@ -75,7 +75,7 @@ impl<'a> Situation<'_, 'a> {
 
     fn why_no_victim_is_needed(&self) -> SpareReason {
         if !self.shortage.is_real() {
-            SpareReason::Reclaimable
+            SpareReason::KernelMakesRoom
         } else if self.shortage.deficit() == 0 {
             SpareReason::OnlyTheReclaimIsMissing
         } else {
@@ -133,7 +133,7 @@ impl<'a> Situation<'_, 'a> {
     /// `None` if it counts, or will when its period is over.
     fn why_the_threshold_does_not_count(&self) -> Option<SpareReason> {
         match self.shortage.met_since() {
-            _ if self.is_cache_alone() => Some(SpareReason::Reclaimable),
+            _ if self.is_cache_alone() => Some(SpareReason::KernelMakesRoom),
             None => Some(SpareReason::NotMetYet),
             _ if self.shortage.kubelet_shortfall() <= self.credit => Some(SpareReason::NotNeeded),
             Some(since) if self.is_incomplete && self.now < since + patience(self.resource) => {
@@ -255,7 +255,7 @@ impl Policy {
             ranking,
             is_incomplete: unranked.iter().any(|pod| pod.liveness() == Liveness::Running),
             growers: self.history.growers(shortage, pods, now),
-            credit: self.ledger.credit(shortage, now).saturating_add(shortage.swap()),
+            credit: self.ledger.credit(shortage, now).saturating_add(shortage.reading.swap),
             now,
         };
         let choice = situation.choose();

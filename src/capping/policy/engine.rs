@@ -8,15 +8,15 @@ use super::growth::History;
 use super::shortage::Shortages;
 use super::victim::Victim;
 use super::{
-    Action, Candidate, CapReason, Impasse, MeasuredPod, Readings, Rules, Shortage, Signal,
-    SpareReason, Spared, Step, Verdict,
+    Act, Action, Candidate, CapReason, Impasse, MeasuredPod, Readings, Rules, Shortage, Signal,
+    SpareReason, Spared, Verdict,
 };
 
 /// Decides which terminating pods end, and when.
 ///
 /// The caller loops: it gives each reading of the node to [`observe`](Self::observe), calls
 /// [`decide`](Self::decide) with every pod when [`wants_pods`](Self::wants_pods) says so or a
-/// terminating pod has changed, takes the steps that come back, and sleeps until
+/// terminating pod has changed, takes the actions that come back, and sleeps until
 /// [`next_wake`](Self::next_wake). Reading the node is cheap and measuring pods is not, hence the
 /// two calls. Time is an argument, and must not go backwards.
 ///
@@ -151,16 +151,13 @@ impl Policy {
         }
         for pod in pods.iter().filter(|pod| !self.rules.is_dry_run_for(pod)) {
             if let Some(victim) = self.victims.get_mut(&pod.uid)
-                && let Some(step) = victim.advance(pod, &self.shortages, now)
+                && let Some(act) = victim.advance(pod, &self.shortages, now)
             {
-                decision.actions.push((victim.action(pod, step), Candidate::of(pod)));
+                decision.actions.push((victim.action(pod, act), Candidate::of(pod)));
             }
         }
         // Judging again must not hold up a first signal.
-        if !decision
-            .actions
-            .iter()
-            .any(|(it, _)| matches!(it.step, Step::Signal { first: true, .. }))
+        if !decision.actions.iter().any(|(it, _)| matches!(it.act, Act::Signal { first: true, .. }))
         {
             let next_call;
             (decision.last_calls, next_call) = self.last_calls(pods, now);
@@ -176,7 +173,7 @@ impl Policy {
         decision
     }
 
-    /// How a [`Step::Signal`] went. A victim that cannot be signalled is not counted on.
+    /// How a [`Act::Signal`] went. A victim that cannot be signalled is not counted on.
     pub fn note_signal(&mut self, uid: &str, has_failed: bool, now: Instant) {
         if self.victims.get_mut(uid).is_some_and(|victim| victim.note_signal(has_failed, now)) {
             self.ledger.cancel(uid);
@@ -219,7 +216,7 @@ impl Policy {
             return;
         }
         let victim = Victim::new(deadline, reason, now);
-        decision.actions.push((victim.action(&pod, Step::Cap), Some(pod)));
+        decision.actions.push((victim.action(&pod, Act::Cap), Some(pod)));
         self.victims.insert(pod.uid.clone(), victim);
         if !self.rules.is_dry_run_for(&pod) {
             self.ledger.enter_victim(pod, deadline.max(now));

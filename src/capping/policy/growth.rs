@@ -130,7 +130,7 @@ impl History {
             add(part, -series.latest);
         }
         for (signal, reading) in readings.iter() {
-            let cache = if signal.counts_cache() { reading.reclaimable } else { 0 };
+            let cache = reading.cache;
             let held = reading.capacity.saturating_sub(reading.available).saturating_sub(cache);
             for (part, used) in [(Part::Held(signal.resource()), held), (Part::Cache, cache)] {
                 let rest = signed(used).saturating_sub(*self.in_pods.get(&part).unwrap_or(&0));

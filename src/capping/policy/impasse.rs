@@ -94,6 +94,6 @@ fn has_counted(shortage: &Shortage, time: Duration, now: Instant) -> bool {
 }
 
 fn is_final(reason: SpareReason) -> bool {
-    use SpareReason::{Awaiting, NotMetYet, NotNeeded, Reclaimable, UsageUnknown};
-    !matches!(reason, Awaiting | NotMetYet | NotNeeded | Reclaimable | UsageUnknown)
+    use SpareReason::{Awaiting, KernelMakesRoom, NotMetYet, NotNeeded, UsageUnknown};
+    !matches!(reason, Awaiting | NotMetYet | NotNeeded | KernelMakesRoom | UsageUnknown)
 }

@@ -44,7 +44,7 @@ pub use rank::rank;
 pub use rules::{Rule, Rules};
 pub use shortage::Shortage;
 pub use verdict::{Blame, CapReason, Cause, Growth, Judgement, SpareReason, Spared, Verdict};
-pub use victim::{Action, Step, Stop};
+pub use victim::{Act, Action, Stop};
 
 use crate::eviction::{Filesystem, NextStep, Reading, Readings, Resource, Signal, Threshold};
 

@@ -132,7 +132,7 @@ impl Shortage {
 
     /// Whether it would still be short with all that the kernel can reclaim given back.
     pub(super) fn is_real(&self) -> bool {
-        self.reading.reclaimable < self.shortfall()
+        self.reading.cache.saturating_add(self.reading.swap) < self.shortfall()
     }
 
     /// Whether the kubelet would have to evict a pod for it now.
@@ -144,11 +144,6 @@ impl Shortage {
 
     pub(super) fn counts_cache(&self) -> bool {
         self.threshold.signal.counts_cache()
-    }
-
-    /// The free swap that pods may use. It counts for the agent's own threshold alone.
-    pub(super) fn swap(&self) -> u64 {
-        if self.counts_cache() { 0 } else { self.reading.reclaimable }
     }
 
     /// Whether a pod that ends at `deadline` answers this shortage. A hard threshold cannot wait.
@@ -221,8 +216,7 @@ impl Shortages {
         for signal in Signal::ALL {
             // Cache that comes or goes is no fall, and while the kernel makes room out of it, it hides one.
             // A reservation is no fall either, until it is written to.
-            let slack =
-                |it: Reading| if signal.counts_cache() { it.reclaimable } else { it.reserved };
+            let slack = |it: Reading| it.cache.saturating_add(it.reserved);
             let left = readings.get(signal).map(|it| it.available.saturating_add(slack(it)));
             self.rates[signal.index()].note(left, now);
         }

@@ -51,7 +51,7 @@ pub enum SpareReason {
     /// The threshold is not met, and the pod may not go ahead of it.
     NotMetYet,
     /// The kernel can make the room, out of page cache or swap.
-    Reclaimable,
+    KernelMakesRoom,
     /// The signal is back above the level, and short of the kubelet's minimum reclaim.
     OnlyTheReclaimIsMissing,
     NotNeeded,

@@ -14,13 +14,13 @@ const FAILED_SIGNAL_WAIT: Duration = Duration::from_secs(1);
 #[derive(Clone, Debug, PartialEq)]
 pub struct Action {
     pub uid: String,
-    pub step: Step,
+    pub act: Act,
     pub deadline: Instant,
     pub reason: CapReason,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
+pub enum Act {
     /// The pod has a new deadline, to be recorded.
     Cap,
     /// The pod is to be signalled, for the first time or again.
@@ -82,8 +82,8 @@ impl Victim {
             || pod.termination.is_some_and(|termination| termination.began_at <= self.capped_at)
     }
 
-    pub fn action(&self, pod: &MeasuredPod, step: Step) -> Action {
-        Action { uid: pod.uid.clone(), step, deadline: self.deadline, reason: self.reason.clone() }
+    pub fn action(&self, pod: &MeasuredPod, act: Act) -> Action {
+        Action { uid: pod.uid.clone(), act, deadline: self.deadline, reason: self.reason.clone() }
     }
 
     /// Returns whether signals have failed for so long that the pod is not to be counted on.
@@ -97,22 +97,22 @@ impl Victim {
         matches!(self.progress, Progress::Terminated { .. } | Progress::Killed { .. })
     }
 
-    /// The step that has come due.
+    /// The act that has come due.
     pub fn advance(
         &mut self,
         pod: &MeasuredPod,
         shortages: &Shortages,
         now: Instant,
-    ) -> Option<Step> {
+    ) -> Option<Act> {
         use Progress::{Done, Killed, Releasing, Surviving, Terminated, Waiting};
         let has_exited = pod.liveness() != Liveness::Running;
         let can_wait = pod.may_lack_sigterm && !shortages.current().iter().any(is_urgent);
-        let signal = |stop, first| Step::Signal { stop, first };
-        let (progress, step) = match self.progress {
-            Terminated { at } | Killed { at } if has_exited => (Releasing { at }, Step::Exited),
-            Surviving if has_exited => (Done, Step::Exited),
+        let signal = |stop, first| Act::Signal { stop, first };
+        let (progress, act) = match self.progress {
+            Terminated { at } | Killed { at } if has_exited => (Releasing { at }, Act::Exited),
+            Surviving if has_exited => (Done, Act::Exited),
             Releasing { at } if self.keeps_most(pod, shortages, now - at) => {
-                (Done, Step::DidNotRelease)
+                (Done, Act::DidNotRelease)
             }
             Releasing { .. } | Done => return None,
 
@@ -120,12 +120,12 @@ impl Victim {
             Waiting if can_wait => (Terminated { at: now }, signal(Stop::Terminate, true)),
             Waiting => (Killed { at: now }, signal(Stop::Kill, true)),
             Terminated { at } if can_wait && now < at + SIGTERM_WAIT => return None,
-            Killed { at } if now >= at + patience(Resource::Pids) => (Surviving, Step::DidNotDie),
+            Killed { at } if now >= at + patience(Resource::Pids) => (Surviving, Act::DidNotDie),
             Terminated { at } | Killed { at } => (Killed { at }, signal(Stop::Kill, false)),
             Surviving => (Surviving, signal(Stop::Kill, false)),
         };
         self.progress = progress;
-        Some(step)
+        Some(act)
     }
 
     fn keeps_most(&self, pod: &MeasuredPod, shortages: &Shortages, waited: Duration) -> bool {

@@ -10,7 +10,7 @@ use super::last_call::{Telling, tell_of_call, tell_of_kill};
 use super::metrics::Counters;
 use super::{explain, explain_impasse, explain_sparing};
 use crate::capping::killer::{Delivery, KILL_PATH, MEMORY, Notice, Outcome};
-use crate::capping::policy::{Action, CapReason, Step, Stop};
+use crate::capping::policy::{Act, Action, CapReason, Stop};
 use crate::cluster::{Cluster, Event, Events, Node, Pod, Pods, Seen, Severity, Subject};
 use crate::observe::Metrics;
 
@@ -48,8 +48,8 @@ impl Announcer {
     pub async fn run(self, mut notices: UnboundedReceiver<Notice>) {
         while let Some(notice) = notices.recv().await {
             match notice {
-                Notice::Step { pod, action, blamed, at } => {
-                    self.step(&pod, &action, blamed.as_deref(), at)
+                Notice::Acted { pod, action, blamed, at } => {
+                    self.acted(&pod, &action, blamed.as_deref(), at)
                 }
                 Notice::Spared { pod, spared, blamed } => {
                     let note = explain_sparing(&spared, blamed.as_deref());
@@ -112,31 +112,31 @@ impl Announcer {
         }
     }
 
-    fn step(&self, object: &Pod, action: &Action, blamed: Option<&Pod>, at: Instant) {
+    fn acted(&self, object: &Pod, action: &Action, blamed: Option<&Pod>, at: Instant) {
         let (pod, uid, rule) = (object.path(), &action.uid, action.reason.rule().name());
         let lag = at.saturating_duration_since(action.deadline);
         let lag_ms = lag.as_millis() as u64;
-        match action.step {
+        match action.act {
             // The agent that set it has announced it.
-            Step::Cap if action.reason == CapReason::Recorded => {
+            Act::Cap if action.reason == CapReason::Recorded => {
                 tracing::info!(pod, uid, "deadline recovered");
             }
-            Step::Cap => self.capped(object, action, blamed, at),
-            Step::Signal { stop: Stop::Terminate, .. } => {
+            Act::Cap => self.capped(object, action, blamed, at),
+            Act::Signal { stop: Stop::Terminate, .. } => {
                 self.count_kill(object, &action.reason);
                 tracing::info!(pod, uid, rule, "sent SIGTERM; SIGKILL follows in 2 s");
             }
-            Step::Signal { stop: Stop::Kill, first: true } => {
+            Act::Signal { stop: Stop::Kill, first: true } => {
                 self.count_kill(object, &action.reason);
                 tracing::info!(pod, uid, rule, "killed");
             }
-            Step::Signal { .. } => {}
-            Step::Exited => {
+            Act::Signal { .. } => {}
+            Act::Exited => {
                 self.counters.deadline_lag.observe(lag.as_secs_f64());
                 tracing::info!(pod, uid, lag_ms, "victim exited");
             }
-            Step::DidNotDie => self.stuck(object, "still has processes after SIGKILL"),
-            Step::DidNotRelease => self.stuck(object, "has exited, but still holds what it used"),
+            Act::DidNotDie => self.stuck(object, "still has processes after SIGKILL"),
+            Act::DidNotRelease => self.stuck(object, "has exited, but still holds what it used"),
         }
     }
 

@@ -118,7 +118,7 @@ pub fn why_spared(reason: SpareReason, blamed: Option<&Pod>) -> String {
         SpareReason::UsageUnknown => "the pod's usage is unknown",
         SpareReason::Awaiting => "a running pod is still being measured",
         SpareReason::NotMetYet => "the threshold is not met yet",
-        SpareReason::Reclaimable => "the kernel can make the room, out of page cache or swap",
+        SpareReason::KernelMakesRoom => "the kernel can make the room, out of page cache or swap",
         SpareReason::OnlyTheReclaimIsMissing => "the minimum reclaim alone is not worth a kill",
         SpareReason::NotNeeded => "other pods cover the shortfall",
         SpareReason::Stateful => {

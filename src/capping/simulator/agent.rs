@@ -11,13 +11,13 @@ use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
 use crate::capping::killer::{
     Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems, Target, Written,
 };
-use crate::capping::policy::{Step, Stop};
+use crate::capping::policy::{Act, Stop};
 use crate::capping::report::{explain, explain_sparing};
 use crate::cluster::pod::{Container, Request, StoredDeletion};
 use crate::cluster::{Deletion, Pod};
 use crate::eviction::{Amount, Filesystem, Reading, Readings, Signal, Threshold};
 use crate::host::{MemoryUse, PodCgroup, PodDisk, Space, Tally};
-use crate::kubelet::{Behaviour, Settings, Source};
+use crate::kubelet::{Behaviour, Origin, Settings, Source};
 
 /// A walk takes this long, so its figure is older than the free space that comes with it.
 const WALK_TAKES: f64 = 0.05;
@@ -117,7 +117,7 @@ impl Agent for Gracecap {
 
         for notice in notices {
             match notice {
-                Notice::Step { pod, action, blamed, .. } if action.step == Step::Cap => {
+                Notice::Acted { pod, action, blamed, .. } if action.act == Act::Cap => {
                     let why = explain(&pod.uid, &action.reason, blamed.as_deref());
                     node.note(index(&pod.uid), &format!("is capped ({why})"));
                 }
@@ -144,7 +144,7 @@ fn settings(history: &History) -> Settings {
         let (level, minimum_reclaim) =
             (Amount::Absolute(bytes(level)), Amount::Absolute(bytes(reclaim)));
         let grace_period = Duration::from_secs_f64(period);
-        (Threshold { signal, level, grace_period, minimum_reclaim }, String::new())
+        (Threshold { signal, level, grace_period, minimum_reclaim }, Origin::Configz)
     };
     let kubelets = history.kubelet.levels.iter();
     let kubelets =
@@ -192,9 +192,9 @@ struct ModelHost<'a, 'h>(&'a Node<'h>);
 
 impl ModelHost<'_, '_> {
     fn reading(&self, gauge: Gauge) -> Reading {
-        let [available, capacity, reclaimable] =
+        let [available, capacity, cache] =
             [self.0.available(gauge), self.0.capacity(gauge), self.0.cache(gauge)].map(bytes);
-        Reading { reclaimable, ..Reading::new(available, capacity) }
+        Reading { cache, ..Reading::new(available, capacity) }
     }
 
     /// The pod as the watch would report it.

@@ -48,7 +48,7 @@ fn only_the_hard_memory_threshold_is_copied_to_allocatable_memory() {
         settings.thresholds.iter().filter(|t| t.0.signal == Signal::AllocatableMemory).collect();
     let [(copy, origin)] = copies[..] else { panic!("{copies:?}") };
     assert_eq!((copy.level, copy.minimum_reclaim), (Amount::Absolute(1), Amount::Absolute(9)));
-    assert_eq!(*origin, format!("file {KUBEADM_FILE}"));
+    assert_eq!(origin.to_string(), format!("file {KUBEADM_FILE}"));
 }
 
 #[test]

@@ -96,8 +96,9 @@ pub fn fixture(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures").join(name)
 }
 
-pub fn find(settings: &Settings, signal: Signal) -> Option<&(Threshold, String)> {
-    settings.thresholds.iter().find(|(threshold, _)| threshold.signal == signal)
+pub fn find(settings: &Settings, signal: Signal) -> Option<(Threshold, String)> {
+    let (threshold, origin) = settings.thresholds.iter().find(|(it, _)| it.signal == signal)?;
+    Some((*threshold, origin.to_string()))
 }
 
 /// As `SIGNAL<LEVEL[+RECLAIM][@PERIOD]`, without the two thresholds that nobody writes.

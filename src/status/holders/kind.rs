@@ -43,7 +43,7 @@ impl Kind {
         serde_json::to_value(self).unwrap_or_default().as_str().unwrap_or_default().into()
     }
 
-    pub fn next_step(self) -> &'static str {
+    pub fn advice(self) -> &'static str {
         match self {
             Self::UninterruptibleSleep => {
                 "If that lasts, no signal ends it. Repair the disk or network volume that it waits for, or reboot the node."

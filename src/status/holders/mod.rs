@@ -28,12 +28,13 @@ const KILL_LAG: Duration = Duration::from_secs(10);
 pub struct Holder {
     pub kind: Kind,
     pub detail: String,
-    pub next_step: String,
+    #[serde(rename = "nextStep")]
+    pub advice: String,
 }
 
 impl Holder {
     pub fn new(kind: Kind, detail: impl Into<String>) -> Self {
-        Self { kind, detail: detail.into(), next_step: kind.next_step().into() }
+        Self { kind, detail: detail.into(), advice: kind.advice().into() }
     }
 }
 

@@ -6,7 +6,7 @@ use crate::capping::killer::problems::Problems;
 use crate::eviction::{Filesystem, Readings, Signal};
 use crate::host::{Disks, Space};
 
-/// A figure that is this much overdue is unknown again: four of the slowest readings missed.
+/// A figure that is this much late is unknown again: four of the slowest readings missed.
 pub(super) const STALE_AFTER: Duration = Duration::from_secs(20);
 
 #[derive(Default)]

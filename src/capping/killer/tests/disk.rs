@@ -64,7 +64,7 @@ fn a_sidecars_storage_limit_ends_its_pod_only_on_a_kubelet_that_enforces_it() {
             DiskUpdate { spaces: spaces_on([1; 3]), walked: Some(("meshed".into(), walked(disk))) };
         node.killer.take(Input::Disk(Box::new(update)), &mut node.host);
         node.killer.take(Input::KubeletVersion(KubeletVersion::parse(version)), &mut node.host);
-        assert_eq!(!node.steps().is_empty(), is_ended, "{version}");
+        assert_eq!(!node.acts().is_empty(), is_ended, "{version}");
     }
 }
 

@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use super::enforce::RealEnforcer;
 use super::host::RealHost;
 use super::*;
-use crate::capping::policy::{Step, Stop};
+use crate::capping::policy::{Act, Stop};
 use crate::cluster::Pod;
 use crate::cluster::pod::tests::{container, pod_from};
 use crate::eviction::Readings;
@@ -113,16 +113,16 @@ impl Node {
     }
 
     /// Takes one turn, long enough after the last to know who has grown.
-    fn steps(&mut self) -> Vec<(String, Step)> {
+    fn acts(&mut self) -> Vec<(String, Act)> {
         self.host.1 += Duration::from_secs(3);
-        let steps =
+        let acts =
             self.killer.turn(&mut self.host, &mut self.mode).into_iter().filter_map(|notice| {
                 match notice {
-                    Notice::Step { action, .. } => Some((action.uid, action.step)),
+                    Notice::Acted { action, .. } => Some((action.uid, action.act)),
                     _ => None,
                 }
             });
-        steps.collect()
+        acts.collect()
     }
 
     fn killed(&self, uid: &str) -> Vec<&'static str> {
@@ -153,13 +153,12 @@ fn only_the_deleted_pod_is_killed_and_only_under_pressure() {
     let mut node = Node::new(&[]);
     node.add("healthy", 20, json!({}));
     node.add("drainer", 900, deleted());
-    assert_eq!(node.steps(), []);
+    assert_eq!(node.acts(), []);
     node.tree.put(&format!("{PODS}/poddrainer/memory.current"), (1850 * MI).to_string());
     node.set_available(50);
     assert_eq!(
-        node.steps(),
-        [Step::Cap, Step::Signal { stop: Stop::Kill, first: true }]
-            .map(|it| ("drainer".into(), it))
+        node.acts(),
+        [Act::Cap, Act::Signal { stop: Stop::Kill, first: true }].map(|it| ("drainer".into(), it))
     );
     assert_eq!(node.killed("drainer"), ["sandbox", "main", "sidecar"]);
     assert!(node.killed("healthy").is_empty());
@@ -172,7 +171,7 @@ fn a_pod_that_the_kubelet_has_failed_is_a_candidate_unless_the_flag_is_off() {
         let mut node = Node::new(flags);
         node.add("job", 900, failed.clone());
         node.set_available(50);
-        node.steps();
+        node.acts();
         assert_eq!(node.killed("job").len(), expected, "{flags:?}");
     }
 }
@@ -184,11 +183,11 @@ fn a_deadline_ends_when_a_restore_takes_the_deletion_back() {
         node.add("worker", 20, deleted());
         let deadline = node.host.1 + Duration::from_secs(5);
         node.killer.take(Input::Recorded("worker".into(), deadline), &mut node.host);
-        assert_eq!(node.steps(), [("worker".into(), Step::Cap)]);
+        assert_eq!(node.acts(), [("worker".into(), Act::Cap)]);
         node.add("worker", 20, object);
-        node.steps();
+        node.acts();
         node.add("worker", 20, deleted());
-        node.steps();
+        node.acts();
         assert_eq!(node.killed("worker").len(), killed);
     }
 }
@@ -201,7 +200,7 @@ fn a_removed_pod_is_forgotten_in_the_end_even_if_no_cgroup_can_be_read() {
     node.killer.take(Input::Pod(Arc::new(pod)), &mut node.host);
     for (seconds, is_kept) in [(0, true), (300, true), (300, false)] {
         node.host.1 += Duration::from_secs(seconds);
-        node.steps();
+        node.acts();
         assert_eq!(node.killer.pods.object("gone").is_some(), is_kept);
     }
 }
@@ -236,7 +235,7 @@ fn a_containers_own_stop_signal_takes_the_place_of_sigterm() {
     node.tree.put(&format!("{PODS}/podweb/main/cgroup.procs"), sleeper.id().to_string());
     node.tree.put(&stat, fs::read(format!("/{stat}")).unwrap());
     node.killer.take(Input::Pod(Arc::new(pod_from(object).removed(node.host.1))), &mut node.host);
-    node.steps();
+    node.acts();
     assert_eq!(sleeper.wait().unwrap().signal(), Some(rustix::process::Signal::USR2.as_raw()));
 }
 
@@ -251,7 +250,7 @@ fn status_forecasts_the_nearest_resource_and_says_would_be_in_a_dry_run() {
         node.tree.put(&format!("proc/{file}"), text);
     }
     node.add("drainer", 900, deleted());
-    node.steps();
+    node.acts();
     let table = node.report().to_string();
     assert!(
         table.contains("Nearest to short: pid.available, 100 above its hard threshold"),
@@ -278,8 +277,8 @@ fn a_dry_run_holds_nothing_that_can_signal() {
     assert!(matches!(node.mode, Mode::DryRun));
     node.add("drainer", 900, deleted());
     node.set_available(50);
-    assert_eq!(node.steps(), [("drainer".into(), Step::Cap)]);
-    assert_eq!(node.steps(), []);
+    assert_eq!(node.acts(), [("drainer".into(), Act::Cap)]);
+    assert_eq!(node.acts(), []);
     assert!(node.killed("drainer").is_empty());
 }
 
@@ -294,7 +293,7 @@ fn a_drains_cache_is_squeezed_and_the_drain_lives() {
         "sys/fs/cgroup/memory.stat",
         format!("anon {}\nfile {}\n{cache}", 2900 * MI, 850 * MI),
     );
-    assert_eq!(node.steps(), []);
+    assert_eq!(node.acts(), []);
     assert_eq!(node.squeezed.recv_timeout(Duration::from_secs(60)), Ok(Ok(0)));
     let asked = fs::read_to_string(node.tree.path(&format!("{PODS}/poddrainer/memory.reclaim")));
     assert_eq!(asked.unwrap(), (16 * MI).to_string());
@@ -320,7 +319,7 @@ fn free_swap_spares_a_drain_only_if_pods_may_use_it() {
             "proc/meminfo",
             "MemTotal: 4194304 kB\nMemAvailable: 51200 kB\nSwapFree: 15000000 kB",
         );
-        assert_eq!(node.steps().is_empty(), is_spared, "memory.swap.max is {swap_max}");
+        assert_eq!(node.acts().is_empty(), is_spared, "memory.swap.max is {swap_max}");
     }
 }
 
@@ -331,7 +330,7 @@ fn mirror_and_critical_pods_are_never_signalled() {
     node.add("mirror", 900, deleted_with(["metadata", "annotations"], annotations));
     node.add("critical", 900, deleted_with(["spec", "priority"], json!(2_000_000_000)));
     node.set_available(50);
-    assert_eq!(node.steps(), []);
+    assert_eq!(node.acts(), []);
 }
 
 #[test]
@@ -345,25 +344,25 @@ fn files_that_vanish_or_hold_garbage_kill_nobody_and_wedge_nothing() {
             let mut node = Node::new(&[]);
             node.add("healthy", 20, json!({}));
             node.add("drainer", 900, deleted());
-            node.steps();
+            node.acts();
             node.set_available(50);
             let sound = fs::read(node.tree.path(file)).unwrap();
             match broken {
                 Some(content) => drop(node.tree.put(file, content)),
                 None => fs::remove_file(node.tree.path(file)).unwrap(),
             }
-            assert_eq!(node.steps(), [], "{file}: {broken:?}");
+            assert_eq!(node.acts(), [], "{file}: {broken:?}");
             node.tree.put(file, sound);
             // A stand-in goes only once the fall has settled.
             node.host.1 += Duration::from_secs(20);
             node.add("drainer", 900, deleted());
-            assert_eq!(node.steps().len(), 2, "{file}: {broken:?}");
+            assert_eq!(node.acts().len(), 2, "{file}: {broken:?}");
         }
     }
 }
 
 #[test]
-fn a_sidecar_and_the_sandbox_outlive_the_first_step() {
+fn a_sidecar_and_the_sandbox_outlive_the_first_signal() {
     let mut node = Node::new(&["--enforce-overdue"]);
     let status = |name| json!([{"name": name, "containerID": format!("containerd://{name}")}]);
     let object = json!({
@@ -374,7 +373,7 @@ fn a_sidecar_and_the_sandbox_outlive_the_first_step() {
     node.add("meshed", 1, object.clone());
     node.killer
         .take(Input::Pod(Arc::new(pod_from(object).removed(Instant::now()))), &mut node.host);
-    assert_eq!(node.steps()[1].1, Step::Signal { stop: Stop::Terminate, first: true });
+    assert_eq!(node.acts()[1].1, Act::Signal { stop: Stop::Terminate, first: true });
     assert_eq!(node.killed("meshed"), ["main"]);
 }
 
@@ -400,7 +399,7 @@ fn status_foretells_what_the_killer_then_does() {
     node.add("drainer", 900, deleted_with(["spec", "containers"], modest));
     node.add("small", 10, deleted());
     node.add("critical", 30, deleted_with(["spec", "priority"], json!(2_000_000_000)));
-    node.steps();
+    node.acts();
     node.host.1 += Duration::from_secs(1);
     node.tree.put(&format!("{PODS}/poddrainer/memory.current"), (1850 * MI).to_string());
     node.set_available(50);
@@ -424,7 +423,7 @@ fn status_foretells_what_the_killer_then_does() {
         3     /drainer   1.8Gi   unknown  will be capped, to end in 0 s  Protect: MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 1 s
         -     /critical  30Mi    unknown  exempt                         it is static, system-critical or the agent itself
     "#]].assert_eq(&table[table.find("SIGNAL").unwrap()..table.find("\nWhat holds").unwrap()]);
-    assert_eq!(node.steps()[0], ("drainer".into(), Step::Cap));
+    assert_eq!(node.acts()[0], ("drainer".into(), Act::Cap));
     let mut json = serde_json::to_value(node.report()).unwrap();
     // These two go by the real clock.
     for field in ["terminatingForSeconds", "graceLeftSeconds"] {

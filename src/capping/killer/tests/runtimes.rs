@@ -22,7 +22,7 @@ fn a_pod_with_its_runtimes_shim_inside_is_left_alone_but_the_name_alone_exempts_
         node.tree.put(&format!("proc/{NO_SUCH_PID}/status"), status);
         node.add("machine", 900, object);
         node.set_available(50);
-        assert_eq!(node.steps().is_empty(), is_spared, "{pids}");
+        assert_eq!(node.acts().is_empty(), is_spared, "{pids}");
         assert_eq!(verdict(&mut node).contains("out of reach"), is_spared);
     }
 }
@@ -37,11 +37,11 @@ fn a_pod_whose_processes_are_elsewhere_is_not_called_exited() {
     let [mut hidden, mut exited] = [(); 2].map(|()| Node::new(&[]));
     hidden.add("machine", 0, sandboxed());
     empty(&hidden);
-    hidden.steps();
+    hidden.acts();
     assert!(verdict(&mut hidden).starts_with(r#""exempt": "it is out of reach"#));
 
     exited.add("machine", 0, sandboxed());
-    exited.steps();
+    exited.acts();
     empty(&exited);
     assert!(verdict(&mut exited).starts_with(r#""exited""#));
 }

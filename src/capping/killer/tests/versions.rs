@@ -39,7 +39,7 @@ fn from_1_37_a_percentage_of_memory_is_of_what_the_hugepages_leave() {
         node.killer.take(Input::KubeletVersion(KubeletVersion::parse(version)), &mut node.host);
         let meminfo = "MemTotal: 4194304 kB\nMemAvailable: 900000 kB\nHugetlb: 524288 kB";
         node.tree.put("proc/meminfo", meminfo);
-        node.steps();
+        node.acts();
         let mut thresholds = node.killer.policy.thresholds();
         let memory = thresholds.find(|it| it.threshold.signal == Signal::Memory).unwrap();
         assert_eq!(memory.level(), level_mi * MI, "{version}, {gate}");

@@ -76,12 +76,12 @@ fn a_heap_that_rises_and_falls_does_not_hide_a_slow_leak() {
     let mut scene = scene();
     scene.add(healthy("heap", 100));
     scene.add_modest("leaker", 100);
-    let steps = (0..40).find_map(|_| {
-        let steps = scene.grow(MEMORY, &[("heap", 50.0), ("leaker", 2.0)], 4.0);
+    let acts = (0..40).find_map(|_| {
+        let acts = scene.grow(MEMORY, &[("heap", 50.0), ("leaker", 2.0)], 4.0);
         scene.take(MEMORY, "heap", -200.0);
-        (!steps.is_empty()).then_some(steps)
+        (!acts.is_empty()).then_some(acts)
     });
-    assert_eq!(capped(steps.unwrap()), "leaker protect");
+    assert_eq!(capped(acts.unwrap()), "leaker protect");
 }
 
 #[test]

@@ -147,14 +147,14 @@ impl Referee {
             !(pod.is_static || pod.is_the_agent || pod.is_excluded) && pod.priority < 2_000_000_000,
             "1: never an exempt pod"
         );
-        match action.step {
-            Step::Cap => {
+        match action.act {
+            Act::Cap => {
                 assert!(self.is_justified(action, pod, rules, readings, now), "2: {action:?}");
                 let old = self.deadlines.insert(pod.uid.clone(), action.deadline);
                 assert!(old.is_none_or(|old| action.deadline < old), "3: only earlier");
                 assert!(action.deadline >= now);
             }
-            Step::Signal { .. } => {
+            Act::Signal { .. } => {
                 assert!(!rules.dry_run, "a dry run signals nothing");
                 let deadline = self.deadlines.get(&pod.uid).expect("5: no inherited deadline");
                 assert!(*deadline <= now, "no signal before the deadline");
@@ -162,8 +162,8 @@ impl Referee {
                     assert_eq!(*deadline, now, "6: the signal waits for nothing");
                 }
             }
-            Step::Exited => assert!(self.signalled.contains(&pod.uid)),
-            Step::DidNotDie | Step::DidNotRelease => assert!(self.stuck.insert(pod.uid.clone())),
+            Act::Exited => assert!(self.signalled.contains(&pod.uid)),
+            Act::DidNotDie | Act::DidNotRelease => assert!(self.stuck.insert(pod.uid.clone())),
         }
     }
 
@@ -228,7 +228,7 @@ fn play(rules: &Rules, mut node: Node) -> usize {
             let find = |uid: &String| pods.iter().find(|pod| pod.uid == *uid);
             for (action, _) in policy.decide(&pods, now).actions {
                 referee.check(&action, find(&action.uid).unwrap(), rules, &readings, now);
-                if matches!(action.step, Step::Signal { stop: Stop::Kill, .. }) {
+                if matches!(action.act, Act::Signal { stop: Stop::Kill, .. }) {
                     node.killed.entry(action.uid).or_insert(time);
                 }
             }

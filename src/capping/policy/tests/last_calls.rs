@@ -22,8 +22,8 @@ fn it_comes_once_ten_seconds_before_a_foreseen_kill_and_does_not_move_the_kill()
 fn it_comes_before_a_soft_threshold_runs_out() {
     let mut scene = scene(30, true);
     scene.run(5.0);
-    let steps = scene.take(Signal::Memory, "worker", 700.0).run(28.0);
-    assert_eq!(steps, ["22 worker called", "32 worker protect until 32", "32 worker Kill"]);
+    let acts = scene.take(Signal::Memory, "worker", 700.0).run(28.0);
+    assert_eq!(acts, ["22 worker called", "32 worker protect until 32", "32 worker Kill"]);
 }
 
 #[test]

@@ -138,13 +138,13 @@ impl Scene {
         self
     }
 
-    /// Has each pod grow by its MiB per second, for `duration` or until the first step is taken.
+    /// Has each pod grow by its MiB per second, for `duration` or until the first act.
     fn grow(&mut self, signal: Signal, growers: &[(&str, f64)], duration: f64) -> Vec<String> {
         const TICK: f64 = 0.05;
         for _ in 0..(duration / TICK).round() as u32 {
-            let steps = self.run(TICK);
-            if !steps.is_empty() {
-                return steps;
+            let acts = self.run(TICK);
+            if !acts.is_empty() {
+                return acts;
             }
             for (uid, rate) in growers {
                 self.take(signal, uid, rate * TICK);
@@ -153,7 +153,7 @@ impl Scene {
         Vec::new()
     }
 
-    /// Wakes only when the policy asks to. Returns each step but a repeated kill.
+    /// Wakes only when the policy asks to. Returns each act but a repeated kill.
     fn run(&mut self, duration: f64) -> Vec<String> {
         let (begin, end, mut log) = (self.now, self.now + seconds(duration), Vec::new());
         while self.now < end {
@@ -175,20 +175,19 @@ impl Scene {
 
     fn describe(&self, action: &Action) -> Option<String> {
         let time = |at: Instant| (at - self.start).as_secs_f64().round();
-        let what = match action.step {
-            Step::Cap => format!("{} until {}", action.reason.rule().name(), time(action.deadline)),
-            Step::Signal { first: false, .. } => return None,
-            Step::Signal { stop, .. } => format!("{stop:?}"),
-            step => format!("{step:?}"),
+        let what = match action.act {
+            Act::Cap => format!("{} until {}", action.reason.rule().name(), time(action.deadline)),
+            Act::Signal { first: false, .. } => return None,
+            Act::Signal { stop, .. } => format!("{stop:?}"),
+            act => format!("{act:?}"),
         };
         Some(format!("{} {} {what}", time(self.now), action.uid))
     }
 }
 
-/// The UID and the rule of each cap among `steps`.
-fn capped(steps: Vec<String>) -> String {
-    let caps =
-        steps.iter().filter_map(|step| Some(step.split_once(" until")?.0.split_once(' ')?.1));
+/// The UID and the rule of each cap among `acts`.
+fn capped(acts: Vec<String>) -> String {
+    let caps = acts.iter().filter_map(|act| Some(act.split_once(" until")?.0.split_once(' ')?.1));
     caps.collect::<Vec<_>>().join(", ")
 }
 

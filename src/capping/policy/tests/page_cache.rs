@@ -14,7 +14,7 @@ fn cached_by(uid: &str, rules: Rules) -> Scene {
     scene.take(MEMORY, uid, 900.0).pod(uid).page_cache = 900 * MI;
     scene
         .readings
-        .set(MEMORY, Some(Reading { reclaimable: 900 * MI, ..Reading::new(300 * MI, CAPACITY) }));
+        .set(MEMORY, Some(Reading { cache: 900 * MI, ..Reading::new(300 * MI, CAPACITY) }));
     scene
 }
 
@@ -24,7 +24,7 @@ fn a_healthy_pods_cache_ends_nobody_and_is_not_squeezed() {
         let mut scene = cached_by("reader", rules(&[threshold(MEMORY, 500, period)]));
         scene.pod("drain").memory_request = request;
         assert_eq!(scene.run(300.0), NOTHING);
-        assert_eq!(scene.spared, [("drain".into(), SpareReason::Reclaimable)]);
+        assert_eq!(scene.spared, [("drain".into(), SpareReason::KernelMakesRoom)]);
         assert!(scene.squeezed.is_empty() && scene.impasses.is_empty());
     }
 }
@@ -83,8 +83,7 @@ fn cache_that_comes_back_is_not_blamed_on_a_drain_that_grew_before_it() {
         let cache = |scene: &mut Scene, mi: u64, available: u64| {
             scene.pod("reader").page_cache = mi * MI;
             scene.pod("reader").usage.insert(Resource::Memory, (10 + mi) * MI);
-            let reading =
-                Reading { reclaimable: mi * MI, ..Reading::new(available * MI, CAPACITY) };
+            let reading = Reading { cache: mi * MI, ..Reading::new(available * MI, CAPACITY) };
             scene.readings.set(MEMORY, Some(reading));
         };
         scene.run(5.0);
@@ -100,7 +99,7 @@ fn cache_that_comes_back_is_not_blamed_on_a_drain_that_grew_before_it() {
 fn finding_that_pods_may_use_no_swap_is_no_fall() {
     let mut scene = Scene::new(rules(&[threshold(Signal::MemAvailable, 100, 0)]));
     scene.add_deleted("drain", 900);
-    let reading = Reading { reclaimable: 15_000 * MI, ..Reading::new(200 * MI, CAPACITY) };
+    let reading = Reading { swap: 15_000 * MI, ..Reading::new(200 * MI, CAPACITY) };
     scene.readings.set(Signal::MemAvailable, Some(reading));
     scene.run(0.1);
     assert_eq!(scene.set(Signal::MemAvailable, 200).run(5.0), NOTHING);
@@ -111,7 +110,7 @@ fn swap_that_pods_may_use_counts_for_the_agents_own_threshold() {
     for (swap, expected) in [(1000, ""), (0, "drain unblock")] {
         let mut scene = Scene::new(rules(&[threshold(Signal::MemAvailable, 100, 0)]));
         scene.add_deleted("drain", 100);
-        let reading = Reading { reclaimable: swap * MI, ..Reading::new(500 * MI, CAPACITY) };
+        let reading = Reading { swap: swap * MI, ..Reading::new(500 * MI, CAPACITY) };
         scene.readings.set(Signal::MemAvailable, Some(reading));
         assert_eq!(capped(scene.grow(Signal::MemAvailable, &[("drain", 100.0)], 4.8)), expected);
     }

@@ -77,8 +77,8 @@ fn it_must_buy_a_minute_of_a_leak() {
         for (rate, expected) in [(10.0, "drain protect"), (20.0, "")] {
             let mut scene = scene(MEMORY, rules(&[]));
             *scene.pod("replacement") = MeasuredPod { priority: 10, ..healthy("replacement", 1) };
-            let steps = scene.grow(MEMORY, &[(cause, rate)], 450.0 / rate);
-            assert_eq!(capped(steps), expected, "{cause} at {rate} MiB/s");
+            let acts = scene.grow(MEMORY, &[(cause, rate)], 450.0 / rate);
+            assert_eq!(capped(acts), expected, "{cause} at {rate} MiB/s");
         }
     }
 }

@@ -107,11 +107,11 @@ fn a_container_without_sigterm_gets_it_and_two_seconds() {
     let mut scene = Scene::new(soft_memory());
     scene.add_deleted("hog", 900).may_lack_sigterm = true;
     assert_eq!(scene.set(Signal::Memory, 400).run(16.0)[1], "15 hog Terminate");
-    let mut step_at = |at| {
+    let mut act_at = |at| {
         scene.policy.decide(&scene.pods, scene.start + seconds(at)).actions.pop().map(|it| it.0)
     };
-    assert_eq!(step_at(16.9), None);
-    assert_eq!(step_at(17.0).unwrap().step, Step::Signal { stop: Stop::Kill, first: false });
+    assert_eq!(act_at(16.9), None);
+    assert_eq!(act_at(17.0).unwrap().act, Act::Signal { stop: Stop::Kill, first: false });
 }
 
 #[test]

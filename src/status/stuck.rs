@@ -1,4 +1,4 @@
-//! Which overdue pods get an Event now. Pure: the caller brings the time.
+//! Which stuck pods get an Event now. Pure: the caller brings the time.
 
 use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -20,13 +20,13 @@ const REPEAT_AFTER: Duration = Duration::from_secs(65 * 60);
 pub struct HeldPod {
     pub uid: String,
     /// The time since its grace period ended, or zero.
-    pub overdue: Duration,
+    pub past_period: Duration,
     pub holders: Vec<Holder>,
 }
 
 /// By UID.
 #[derive(Default)]
-pub struct OverduePods(BTreeMap<String, History>);
+pub struct StuckPods(BTreeMap<String, History>);
 
 /// Details have ages and pids in them, so only a change of kinds is news.
 #[derive(Default)]
@@ -38,14 +38,14 @@ struct History {
     events: u32,
 }
 
-impl OverduePods {
+impl StuckPods {
     /// A second delete can put a period's end far in the past, and so does the kubelet's last one.
-    /// No pod has been overdue for longer than since a look found it within its period.
+    /// No pod has been past its period for longer than since a look found it within its period.
     pub fn correct(&mut self, pods: &mut [HeldPod], now: Instant) {
         for pod in pods {
             let within = &mut self.0.entry(pod.uid.clone()).or_default().within_its_period_at;
-            *within = pod.overdue.is_zero().then_some(now).or(*within);
-            pod.overdue = within.map_or(pod.overdue, |at| pod.overdue.min(now - at));
+            *within = pod.past_period.is_zero().then_some(now).or(*within);
+            pod.past_period = within.map_or(pod.past_period, |at| pod.past_period.min(now - at));
         }
     }
 
@@ -66,7 +66,7 @@ impl OverduePods {
             // One look may catch a thread in a moment's wait for the disk.
             let is_steady = history.last_seen == kinds;
             history.last_seen = kinds;
-            if is_steady && pod.overdue >= PATIENCE && history.is_due(now) {
+            if is_steady && pod.past_period >= PATIENCE && history.is_due(now) {
                 due.push((history.told_at, pod));
             }
             self.0.insert(pod.uid.clone(), history);
@@ -106,15 +106,15 @@ mod tests {
 
     /// Looks every 10 s at pods whose period ends at 0 s. Returns each Event's second and id.
     fn play(pods: usize, seconds: u64, kind_at: impl Fn(u64) -> Kind) -> Vec<(u64, u64)> {
-        let (start, mut overdue_pods, mut events) =
-            (Instant::now(), OverduePods::default(), vec![]);
+        let (start, mut stuck_pods, mut events) = (Instant::now(), StuckPods::default(), vec![]);
         for second in (0..=seconds).step_by(10) {
-            let overdue = Duration::from_secs(second);
+            let past_period = Duration::from_secs(second);
             let holders = || vec![Holder::new(kind_at(second), format!("for {second} s"))];
-            let pod = |uid: usize| HeldPod { uid: uid.to_string(), overdue, holders: holders() };
+            let pod =
+                |uid: usize| HeldPod { uid: uid.to_string(), past_period, holders: holders() };
             let pods: Vec<_> = (0..pods).map(pod).collect();
             events.extend(
-                overdue_pods.due(&pods, 0, start + overdue).iter().map(|it| (second, it.1)),
+                stuck_pods.due(&pods, 0, start + past_period).iter().map(|it| (second, it.1)),
             );
         }
         events
@@ -143,24 +143,24 @@ mod tests {
 
     fn held(seconds: u64) -> [HeldPod; 1] {
         let holders = vec![Holder::new(Kind::Finalizer, "")];
-        [HeldPod { uid: "u".into(), overdue: Duration::from_secs(seconds), holders }]
+        [HeldPod { uid: "u".into(), past_period: Duration::from_secs(seconds), holders }]
     }
 
     #[test]
-    fn a_period_that_is_cut_short_after_the_fact_is_overdue_only_from_then() {
-        let (start, mut overdue_pods) = (Instant::now(), OverduePods::default());
+    fn a_period_that_is_cut_short_after_the_fact_counts_only_from_then() {
+        let (start, mut stuck_pods) = (Instant::now(), StuckPods::default());
         for (second, by_its_object, expected) in [(0, 0, 0), (10, 3000, 10), (70, 3060, 70)] {
             let mut pods = held(by_its_object);
-            overdue_pods.correct(&mut pods, start + Duration::from_secs(second));
-            assert_eq!(pods[0].overdue.as_secs(), expected);
+            stuck_pods.correct(&mut pods, start + Duration::from_secs(second));
+            assert_eq!(pods[0].past_period.as_secs(), expected);
         }
     }
 
     #[test]
     fn an_event_is_put_off_while_the_api_server_is_behind() {
-        let (now, pods, mut overdue_pods) = (Instant::now(), held(60), OverduePods::default());
+        let (now, pods, mut stuck_pods) = (Instant::now(), held(60), StuckPods::default());
         assert_eq!(
-            [32, 32, 31].map(|waiting| overdue_pods.due(&pods, waiting, now).len()),
+            [32, 32, 31].map(|waiting| stuck_pods.due(&pods, waiting, now).len()),
             [0, 0, 1]
         );
     }
