@@ -117,6 +117,12 @@ fn the_policy_is_pure_and_one_file_signals() -> Result<()> {
         ] {
             assert!(!code.contains(impure), "{name} has {impure}");
         }
+        // The decision is a function of its table alone.
+        if name.starts_with("capping/policy/decide/") {
+            for foreign in ["crate::", "std::time", "&mut", "Resource", "Signal", "MeasuredPod"] {
+                assert!(!code.contains(foreign), "{name} has {foreign}");
+            }
+        }
     }
     Ok(())
 }

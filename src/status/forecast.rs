@@ -1,12 +1,12 @@
 //! What will become of each terminating pod. The verdicts are the policy's own.
 
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{
-    Blame, CapReason, Judgement, Liveness, MeasuredPod, SpareReason, Verdict,
+    Blame, Candidate, CapReason, Judgement, Liveness, MeasuredPod, SpareReason, Verdict,
 };
 use crate::capping::report::{explain, explain_sparing, title, why_exempt, why_spared};
 use crate::cluster::Pod;
@@ -21,7 +21,7 @@ pub enum PodVerdict {
     Exited,
 }
 
-pub struct Forecast {
+pub struct Prospect {
     pub verdict: PodVerdict,
     pub reason: String,
     pub deadline: Option<Instant>,
@@ -38,22 +38,21 @@ pub struct Forecaster<'a> {
 impl<'a> Forecaster<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
         let Snapshot { policy, pods, at, .. } = snapshot;
-        let judge = |shortage: &_| policy.judge(shortage, pods, *at);
-        let judgements = policy.shortages().iter().map(judge).collect();
+        let forecast = policy.forecast(pods, *at);
         Self {
             snapshot,
-            judgements,
-            if_short: policy.nearest().map(|it| judge(&it.as_if_just_met(*at))),
+            judgements: policy.shortages().iter().map(|it| forecast.judge(it)).collect(),
+            if_short: policy.nearest().map(|it| forecast.foresee(it, Duration::ZERO)),
         }
     }
 
-    pub fn forecast(&self, pod: &MeasuredPod) -> Forecast {
-        let Snapshot { policy, at, .. } = self.snapshot;
+    pub fn forecast(&self, pod: &MeasuredPod) -> Prospect {
+        let Snapshot { policy, pods, at, .. } = self.snapshot;
         let plain =
-            |verdict, reason: &str| Forecast { verdict, reason: reason.into(), deadline: None };
+            |verdict, reason: &str| Prospect { verdict, reason: reason.into(), deadline: None };
         let timed = |verdict, reason: &CapReason, deadline| {
             let blamed = reason.blame().and_then(|blame| self.blamed(blame));
-            Forecast {
+            Prospect {
                 verdict,
                 reason: explain(&pod.uid, reason, blamed),
                 deadline: Some(deadline),
@@ -69,20 +68,16 @@ impl<'a> Forecaster<'a> {
         if let Some((deadline, reason)) = policy.victim(&pod.uid) {
             return timed(PodVerdict::Capped, reason, deadline);
         }
-        let by_pressure = self.judgements.iter().filter_map(|judgement| {
-            let Verdict::End { rule, deadline, .. } = judgement.of(pod)? else { return None };
-            Some((deadline, judgement.cap_reason(pod, rule)))
-        });
-        let coming = policy.without_pressure(pod, *at).into_iter().chain(by_pressure);
-        match coming.min_by_key(|(deadline, _)| *deadline) {
-            Some((deadline, reason)) => timed(PodVerdict::WillBeCapped, &reason, deadline.max(*at)),
+        let forecast = policy.forecast(pods, *at);
+        match Candidate::of(pod).and_then(|pod| forecast.end_of(pod, &self.judgements)) {
+            Some(end) => timed(PodVerdict::WillBeCapped, &end.reason, end.deadline.max(*at)),
             None => plain(PodVerdict::Spared, &self.why_spared(pod)),
         }
     }
 
     fn why_spared(&self, pod: &MeasuredPod) -> String {
         if let Some(judgement) = self.judgements.first()
-            && let Some(Verdict::Spare(reason)) = judgement.of(pod)
+            && let Some(&Verdict::Spare(reason)) = judgement.of(pod)
         {
             return explain_sparing(&judgement.spared(pod, reason), self.blamed(&judgement.blame));
         }
@@ -93,7 +88,7 @@ impl<'a> Forecaster<'a> {
         };
         let (signal, blamed) = (judgement.shortage.threshold.signal, self.blamed(&judgement.blame));
         let outcome = match verdict {
-            Verdict::End { rule, .. } => format!("{} would end it", title(rule)),
+            Verdict::End(end) => format!("{} would end it", title(end.reason.rule())),
             // Healthy pods' files are walked only near a threshold.
             Verdict::Spare(SpareReason::Awaiting) => {
                 "it would be ended, unless a healthy pod were the cause".into()
@@ -105,7 +100,7 @@ impl<'a> Forecaster<'a> {
                 )
             }
             Verdict::Spare(reason) => {
-                format!("it would be spared, since {}", why_spared(reason, blamed))
+                format!("it would be spared, since {}", why_spared(*reason, blamed))
             }
         };
         format!("no pressure; if {signal} ran short, {outcome}")

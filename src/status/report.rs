@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::forecast::{Forecaster, PodVerdict};
 use super::holders::{Holder, holders};
 use crate::capping::killer::Snapshot;
-use crate::capping::policy::{Liveness, MeasuredPod, lost_races, rank};
+use crate::capping::policy::{Impasse, Liveness, MeasuredPod, lost_races, rank};
 use crate::capping::report::explain_impasse;
 use crate::eviction::{Amount, Resource, Signal};
 use crate::startup_taint;
@@ -157,7 +157,8 @@ impl Report {
         let mut candidates: Vec<_> = candidates.collect();
         candidates.sort_by_key(|candidate| candidate.rank.unwrap_or(usize::MAX));
 
-        let impasse = policy.impasse(pods, *at).map(|it| explain_impasse(&it, objects));
+        let impasse =
+            Impasse::find(&policy.forecast(pods, *at)).map(|it| explain_impasse(&it, objects));
         Self {
             dry_run: policy.rules().dry_run,
             settings: Some(SettingsInUse {

@@ -52,7 +52,9 @@ pub fn spawn(
             }
             let now = Instant::now();
             if let Some(priority) = &mut priority {
-                killer.problems.note("real-time", priority.set(killer.policy.is_urgent(now)));
+                killer
+                    .problems
+                    .note("real-time", priority.set(killer.policy.pace().is_urgent(now)));
             }
             let mut wake = killer.next_wake(now);
             if !host.kill_path_works() {

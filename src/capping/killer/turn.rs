@@ -156,7 +156,7 @@ impl Killer {
 
     /// What the disk threads are to measure, unless it is sure to be what they were last told.
     pub fn new_disk_plan(&mut self, host: &impl Host) -> Option<DiskPlan> {
-        let pace = self.policy.disk_pace(host.now());
+        let pace = self.policy.pace().on_disk(host.now());
         if self.planned.replace(pace) == Some(pace) {
             return None;
         }
@@ -251,10 +251,10 @@ impl Killer {
     pub(super) fn measure(&mut self, every_pod: bool, host: &mut impl Host) -> Vec<MeasuredPod> {
         host.find_pods(&mut self.problems);
         let now = host.now();
-        let counts_pids = self.policy.is_near(Resource::Pids, now);
+        let counts_pids = self.policy.pace().is_near(Resource::Pids, now);
         self.writers.look(&self.pods, &self.spaces, host);
         // Missing counters matter only while a writer is being looked for.
-        let is_needed = self.policy.disk_pace(now).walks_every_pod;
+        let is_needed = self.policy.pace().on_disk(now).walks_every_pod;
         let problem = self.writers.problem.as_ref().filter(|_| is_needed);
         self.problems.note("disk-writers", problem.map_or(Ok(()), Err));
 

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::credit::{Ledger, SQUEEZE_TAKES};
-use super::growth::History;
-use super::shortage::Shortages;
-use super::victim::Victim;
+use super::estimate::Estimates;
+use super::schedule::{Pace, Victim, Victims, last_calls};
 use super::{
-    Act, Action, Candidate, CapReason, Impasse, MeasuredPod, Readings, Rules, Shortage, Signal,
-    SpareReason, Spared, Verdict,
+    Act, Action, Candidate, CapReason, End, Forecast, Impasse, MeasuredPod, Readings, Rules,
+    Shortage, Signal, SpareReason, Spared, Verdict,
 };
 
 /// Decides which terminating pods end, and when.
@@ -31,17 +29,13 @@ use super::{
 #[derive(Clone, Debug, Default)]
 pub struct Policy {
     pub(super) rules: Rules,
-    pub(super) readings: Readings,
-    pub(super) shortages: Shortages,
-    pub(super) history: History,
-    pub(super) ledger: Ledger,
-    /// These two are by UID.
-    pub(super) victims: BTreeMap<String, Victim>,
+    estimates: Estimates,
+    victims: Victims,
+    /// By UID: the reasons to spare each pod that have been given, and the pods that have had their last call.
     reported: BTreeMap<String, Vec<(Signal, SpareReason)>>,
-    /// The UIDs of the pods that have had their last call.
-    pub(super) called: BTreeSet<String>,
-    pub(super) has_terminating: bool,
-    pub(super) has_candidate: bool,
+    called: BTreeSet<String>,
+    has_terminating: bool,
+    has_candidate: bool,
     decided_at: Option<Instant>,
     /// The severity at that decision. A higher one calls for another at once.
     severity_at_decision: usize,
@@ -76,11 +70,9 @@ impl Policy {
     }
 
     pub fn observe(&mut self, readings: Readings, now: Instant) {
-        self.shortages.observe(&self.rules, &readings, now);
-        self.readings = readings;
-        self.cannot_help &= !self.shortages.current().is_empty();
+        self.estimates.note_readings(&self.rules, readings, now);
+        self.cannot_help &= !self.shortages().is_empty();
         self.severity_at_decision = self.severity_at_decision.min(self.severity());
-        self.ledger.spend(|resource| self.shortages.concern(resource));
     }
 
     pub fn wants_pods(&self, now: Instant) -> bool {
@@ -88,12 +80,12 @@ impl Policy {
     }
 
     pub fn next_wake(&self, now: Instant) -> Instant {
-        let sample = now + self.sample_interval(now);
+        let sample = now + self.pace().sample_interval(now);
         self.next_decision(now).map_or(sample, |decision| decision.min(sample))
     }
 
     fn next_decision(&self, now: Instant) -> Option<Instant> {
-        let interval = self.decision_interval(now)?;
+        let interval = self.pace().decision_interval(now)?;
         let is_news = self.has_candidate && self.severity() > self.severity_at_decision;
         match self.decided_at {
             Some(last) if !is_news => {
@@ -107,111 +99,107 @@ impl Policy {
 
     /// One for each threshold that is short, one more if it is met, and one more if that is real.
     fn severity(&self) -> usize {
-        let each = self.shortages.current().iter();
+        let each = self.estimates.shortages.current().iter();
         each.map(|it| 1 + usize::from(it.met_since().is_some()) + usize::from(it.is_real())).sum()
     }
 
     /// `pods` is every pod of the node, measured just before the last reading.
     pub fn decide<'a>(&mut self, pods: &'a [MeasuredPod], now: Instant) -> Decision<'a> {
         self.take_stock(pods, now);
-        let mut decision = Decision { squeezes: self.squeezes(pods, now), ..Decision::default() };
-        let mut later = Vec::new();
+        self.next_due = None;
+        let squeezes = self.estimates.start_squeezes(&self.rules, pods, now);
+        let mut decision = Decision { squeezes, ..Decision::default() };
         for pod in pods.iter().filter_map(Candidate::of) {
-            if let Some(deadline) = pod.termination().recorded_deadline {
-                self.cap(pod, deadline, CapReason::Recorded, now, &mut decision);
-            }
-            match self.without_pressure(&pod, now) {
-                Some((due, _)) if now < due => later.push(due),
-                Some((_, reason)) => self.cap(pod, now, reason, now, &mut decision),
-                None => {}
+            for end in self.forecast(pods, now).without_pressure(pod) {
+                self.cap_when_due(pod, end, now, &mut decision);
             }
         }
-        let shortages =
-            if self.has_candidate { self.shortages.current().to_vec() } else { Vec::new() };
+        // One after the other, so that each counts on the victims of those before it.
+        let shortages = if self.has_candidate { self.shortages().to_vec() } else { Vec::new() };
         for shortage in &shortages {
-            let judgement = self.judge(shortage, pods, now);
-            for &(pod, verdict) in &judgement.verdicts {
-                match verdict {
-                    Verdict::End { due, .. } if now < due => later.push(due),
-                    Verdict::End { rule, deadline, .. } => {
-                        self.cap(
-                            pod,
-                            deadline,
-                            judgement.cap_reason(&pod, rule),
-                            now,
-                            &mut decision,
-                        );
-                    }
-                    Verdict::Spare(reason) if self.is_news(pod, shortage, reason) => {
-                        decision.spared.push(judgement.spared(&pod, reason));
-                    }
-                    Verdict::Spare(_) => {}
-                }
-            }
+            self.answer(shortage, pods, now, &mut decision);
         }
-        for pod in pods.iter().filter(|pod| !self.rules.is_dry_run_for(pod)) {
-            if let Some(victim) = self.victims.get_mut(&pod.uid)
-                && let Some(act) = victim.advance(pod, &self.shortages, now)
-            {
-                decision.actions.push((victim.action(pod, act), Candidate::of(pod)));
-            }
-        }
+        self.advance_victims(pods, now, &mut decision);
         // Judging again must not hold up a first signal.
-        if !decision.actions.iter().any(|(it, _)| matches!(it.act, Act::Signal { first: true, .. }))
-        {
-            let next_call;
-            (decision.last_calls, next_call) = self.last_calls(pods, now);
-            later.extend(next_call);
-            if !self.cannot_help {
-                decision.impasse = self.impasse(pods, now);
-                self.cannot_help = decision.impasse.is_some();
-            }
+        let is_first_signal = |it: &Action| matches!(it.act, Act::Signal { first: true, .. });
+        if !decision.actions.iter().any(|(action, _)| is_first_signal(action)) {
+            self.warn(pods, now, &mut decision);
         }
-        self.next_due = later.into_iter().min();
         self.decided_at = Some(now);
         self.severity_at_decision = self.severity();
         decision
     }
 
+    fn answer<'a>(
+        &mut self,
+        shortage: &Shortage,
+        pods: &'a [MeasuredPod],
+        now: Instant,
+        decision: &mut Decision<'a>,
+    ) {
+        let judgement = self.forecast(pods, now).judge(shortage);
+        for (pod, verdict) in &judgement.verdicts {
+            match verdict {
+                Verdict::End(end) => self.cap_when_due(*pod, end.clone(), now, decision),
+                Verdict::Spare(reason) if self.is_news(*pod, shortage, *reason) => {
+                    decision.spared.push(judgement.spared(pod, *reason));
+                }
+                Verdict::Spare(_) => {}
+            }
+        }
+    }
+
+    fn advance_victims<'a>(
+        &mut self,
+        pods: &'a [MeasuredPod],
+        now: Instant,
+        decision: &mut Decision<'a>,
+    ) {
+        for pod in pods.iter().filter(|pod| !self.rules.is_dry_run_for(pod)) {
+            if let Some(victim) = self.victims.get_mut(&pod.uid)
+                && let Some(act) = victim.advance(pod, &self.estimates.shortages, now)
+            {
+                decision.actions.push((victim.action(pod, act), Candidate::of(pod)));
+            }
+        }
+    }
+
+    /// Gives the last calls that are due, and says if the agent cannot help.
+    fn warn<'a>(&mut self, pods: &'a [MeasuredPod], now: Instant, decision: &mut Decision<'a>) {
+        let (calls, next_call) = last_calls(&self.forecast(pods, now), &self.called);
+        self.called.extend(calls.iter().map(|(pod, _)| pod.uid.clone()));
+        self.next_due = self.next_due.into_iter().chain(next_call).min();
+        decision.last_calls = calls;
+        if !self.cannot_help {
+            decision.impasse = Impasse::find(&self.forecast(pods, now));
+            self.cannot_help = decision.impasse.is_some();
+        }
+    }
+
     /// How a [`Act::Signal`] went. A victim that cannot be signalled is not counted on.
     pub fn note_signal(&mut self, uid: &str, has_failed: bool, now: Instant) {
         if self.victims.get_mut(uid).is_some_and(|victim| victim.note_signal(has_failed, now)) {
-            self.ledger.cancel(uid);
+            self.estimates.ledger.cancel(uid);
         }
     }
 
     /// A squeeze is over, and `stays` bytes of the pod's cache could not be taken.
     pub fn note_squeeze(&mut self, uid: &str, stays: u64, now: Instant) {
-        self.ledger.note_squeeze(uid, stays, now);
-    }
-
-    /// The rules Limit and Overdue: when and why a candidate ends even if nothing is short.
-    pub fn without_pressure(
-        &self,
-        pod: &MeasuredPod,
-        now: Instant,
-    ) -> Option<(Instant, CapReason)> {
-        // A kubelet that hangs over a mere reservation is left to hang until it has other work.
-        let is_kubelet_needed = self.shortages.all().any(Shortage::calls_for_an_eviction);
-        let storage = pod.written.as_ref().filter(|_| !is_kubelet_needed).or(pod.storage.as_ref());
-        if let Some(overrun) = storage.and_then(|it| it.overrun(self.rules.storage_limits)) {
-            return Some((now, CapReason::Limit(overrun)));
-        }
-        match pod.termination?.shortened_to {
-            Some(at) if self.rules.enforce_overdue => Some((at, CapReason::Overdue)),
-            _ => None,
-        }
+        self.estimates.ledger.note_squeeze(uid, stays, now);
     }
 
     /// The only place that sets a deadline, and it only ever moves one earlier.
-    fn cap<'a>(
+    fn cap_when_due<'a>(
         &mut self,
         pod: Candidate<'a>,
-        deadline: Instant,
-        reason: CapReason,
+        End { due, deadline, reason }: End,
         now: Instant,
         decision: &mut Decision<'a>,
     ) {
+        if now < due {
+            self.next_due = Some(self.next_due.map_or(due, |it| it.min(due)));
+            return;
+        }
         if self.victims.get(&pod.uid).is_some_and(|victim| victim.deadline <= deadline) {
             return;
         }
@@ -219,7 +207,7 @@ impl Policy {
         decision.actions.push((victim.action(&pod, Act::Cap), Some(pod)));
         self.victims.insert(pod.uid.clone(), victim);
         if !self.rules.is_dry_run_for(&pod) {
-            self.ledger.enter_victim(pod, deadline.max(now));
+            self.estimates.ledger.enter_victim(pod, deadline.max(now));
         }
     }
 
@@ -232,37 +220,41 @@ impl Policy {
         is_news
     }
 
-    /// Candidates lose their page cache before anyone is ended, starting early enough to be done in time.
-    fn squeezes<'a>(&mut self, pods: &'a [MeasuredPod], now: Instant) -> Vec<Candidate<'a>> {
-        let is_wanted = self.shortages.all().any(|it| {
-            let is_coming = self.rules.act_ahead && it.is_reached_within(SQUEEZE_TAKES);
-            self.rules.acts_on(&it.threshold) && it.counts_cache() && (it.is_short() || is_coming)
-        });
-        (pods.iter().filter_map(Candidate::of))
-            .filter(|pod| is_wanted && !self.rules.is_dry_run_for(pod))
-            .filter(|pod| self.ledger.enter_squeeze(*pod, now))
-            .collect()
-    }
-
     /// Brings what is remembered of the pods up to date, and decides nothing.
     pub fn take_stock(&mut self, pods: &[MeasuredPod], now: Instant) {
         let find = |uid: &String| pods.iter().find(|pod| pod.uid == *uid);
         let is_terminating = |uid: &String| find(uid).is_some_and(|pod| pod.termination.is_some());
-        let is_calm = self.shortages.near(now).next().is_none();
+        let is_calm = self.estimates.shortages.near(now).next().is_none();
         let has_ended =
             |uid: &String, it: &mut Victim| !find(uid).is_some_and(|pod| it.still_stands(pod));
-        self.victims.extract_if(.., has_ended).for_each(|(uid, _)| self.ledger.cancel(&uid));
+        self.victims
+            .extract_if(.., has_ended)
+            .for_each(|(uid, _)| self.estimates.ledger.cancel(&uid));
         self.called.retain(is_terminating);
         self.reported.retain(|uid, _| !is_calm && is_terminating(uid));
-        self.history.note(pods, &self.readings, now);
-        self.ledger.note(pods, now);
+        self.estimates.note_pods(pods, now);
         self.has_terminating = pods.iter().any(|pod| pod.termination.is_some());
         self.has_candidate = pods.iter().any(|pod| Candidate::of(pod).is_some());
     }
 }
 
-/// What `status` and the metrics read.
+/// What the killer, `status` and the metrics read.
 impl Policy {
+    /// `pods` is every pod of the node.
+    pub fn forecast<'a>(&self, pods: &'a [MeasuredPod], now: Instant) -> Forecast<'_, 'a> {
+        let Self { rules, estimates, victims, .. } = self;
+        Forecast { rules, estimates, victims, pods, now }
+    }
+
+    pub fn pace(&self) -> Pace<'_> {
+        Pace {
+            shortages: &self.estimates.shortages,
+            has_terminating: self.has_terminating,
+            has_candidate: self.has_candidate,
+            has_dying: self.victims.values().any(Victim::is_dying),
+        }
+    }
+
     pub fn rules(&self) -> &Rules {
         &self.rules
     }
@@ -272,21 +264,21 @@ impl Policy {
     }
 
     pub fn readings(&self) -> &Readings {
-        &self.readings
+        &self.estimates.readings
     }
 
     /// In the order in which they are answered.
     pub fn shortages(&self) -> &[Shortage] {
-        self.shortages.current()
+        self.estimates.shortages.current()
     }
 
     /// The state of each threshold whose signal is known, short or not.
     pub fn thresholds(&self) -> impl Iterator<Item = &Shortage> {
-        self.shortages.all()
+        self.estimates.shortages.all()
     }
 
     pub fn fall_per_second(&self, signal: Signal) -> f64 {
-        self.shortages.fall_per_second(signal)
+        self.estimates.shortages.fall_per_second(signal)
     }
 
     pub fn victim(&self, uid: &str) -> Option<(Instant, &CapReason)> {
@@ -300,13 +292,16 @@ impl Policy {
             let share = it.headroom() as f64 / it.reading.capacity.max(1) as f64;
             (it.time_to_go().unwrap_or(Duration::MAX), (share * 1e6) as u64)
         };
-        self.shortages.all().filter(|it| self.rules.acts_on(&it.threshold)).min_by_key(distance)
+        self.estimates
+            .shortages
+            .all()
+            .filter(|it| self.rules.acts_on(&it.threshold))
+            .min_by_key(distance)
     }
 
     #[cfg(test)]
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
-        let by_uid =
-            self.ledger.remembered().chain(self.victims.keys()).chain(self.reported.keys());
-        by_uid.chain(&self.called).chain(self.history.remembered())
+        let by_uid = self.victims.keys().chain(self.reported.keys()).chain(&self.called);
+        by_uid.chain(self.estimates.remembered())
     }
 }

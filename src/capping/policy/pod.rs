@@ -113,7 +113,7 @@ impl MeasuredPod {
         match resource {
             Resource::Memory if self.is_sleeping(now) => held.saturating_sub(self.tmpfs),
             Resource::Bytes(_) | Resource::Inodes(_) if self.is_sleeping(now) => 0,
-            _ => held,
+            Resource::Memory | Resource::Bytes(_) | Resource::Inodes(_) | Resource::Pids => held,
         }
     }
 

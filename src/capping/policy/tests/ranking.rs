@@ -17,10 +17,11 @@ fn verdicts(pods: &[MeasuredPod], shortfall_mi: u64, protect: bool) -> String {
     scene.pods = pods.to_vec();
     scene.set(Signal::Memory, 4000).run(1.0);
     scene.set(Signal::Memory, 2000 - shortfall_mi).run(25.0);
-    let judgement = scene.policy.judge(&scene.policy.shortages()[0], &scene.pods, scene.now);
+    let judgement =
+        scene.policy.forecast(&scene.pods, scene.now).judge(&scene.policy.shortages()[0]);
     assert_eq!(judgement.blame.cause, Cause::Daemons);
     let each = judgement.verdicts.iter().map(|(pod, verdict)| match verdict {
-        Verdict::End { rule, .. } => format!("{} {rule:?}", pod.uid),
+        Verdict::End(end) => format!("{} {:?}", pod.uid, end.reason.rule()),
         Verdict::Spare(reason) => format!("{} {reason:?}", pod.uid),
     });
     each.collect::<Vec<_>>().join(", ")

@@ -177,7 +177,7 @@ fn it_is_urgent_only_with_a_drain_that_is_close_to_a_threshold() {
             scene.add_deleted("drain", 10);
         }
         scene.set(Signal::Memory, available).run(1.0);
-        scene.policy.is_urgent(scene.now)
+        scene.policy.pace().is_urgent(scene.now)
     };
     assert!(is_urgent(true, 600));
     assert!(!is_urgent(true, 3000));

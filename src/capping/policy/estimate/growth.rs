@@ -8,9 +8,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use super::shortage::lead;
-use super::{
-    Blame, Cause, Growth, Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise,
-};
+use super::{Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise};
 
 /// One peak is kept for each slot of this many seconds.
 const SLOT_SECONDS: u64 = 5;
@@ -18,8 +16,6 @@ const SLOT_SECONDS: u64 = 5;
 const WINDOW_SLOTS: u32 = 24;
 /// The time before a window. An older peak hides nothing.
 const SLOTS_BEFORE: u32 = 4;
-/// Something "grows" if it has grown by at least a quarter of the largest growth.
-const SHARE: u64 = 4;
 /// Two measurements of a healthy pod, which is the least that can show whether it grows.
 const LEAST_HISTORY: Duration = Duration::from_secs(2);
 
@@ -30,11 +26,14 @@ pub struct Grower<'a> {
     pub growth: Growth,
 }
 
-impl Grower<'_> {
-    pub fn blame(&self) -> Blame {
-        let cause = self.pod.map_or(Cause::Daemons, |pod| Cause::Pod(pod.uid.clone()));
-        Blame { cause, growth: self.growth }
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Growth {
+    pub amount: u64,
+    /// Most of it is page cache.
+    pub is_cache: bool,
+    /// The part that XFS is only about to reserve.
+    pub next_step: Option<u64>,
+    pub over: Duration,
 }
 
 /// Page cache is followed apart from the rest, so that a squeeze leaves no peak to hide a leak.
@@ -57,7 +56,7 @@ pub struct History {
 }
 
 impl History {
-    /// Those that grow, the largest first. The window is the shortest in which something has grown by
+    /// Those that have grown, the largest first. The window is the shortest in which something has grown by
     /// enough to have brought the shortage about.
     pub fn growers<'a>(
         &self,
@@ -88,8 +87,6 @@ impl History {
             }
         }
         growers.sort_by_key(|it| Reverse(it.growth.amount));
-        let largest = growers.first().map_or(0, |it| it.growth.amount);
-        growers.retain(|it| it.growth.amount >= largest / SHARE);
         growers
     }
 

@@ -1,10 +1,9 @@
 //! A victim's way from its deadline to its end.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::credit::patience;
-use super::shortage::Shortages;
-use super::{Candidate, CapReason, Liveness, MeasuredPod, Resource, Shortage};
+use super::{Candidate, CapReason, Liveness, MeasuredPod, Resource, Shortage, Shortages, patience};
 
 /// What a container gets between a late SIGTERM and SIGKILL: the kubelet's own minimum.
 const SIGTERM_WAIT: Duration = Duration::from_secs(2);
@@ -59,6 +58,9 @@ enum Progress {
     },
     Done,
 }
+
+/// By UID.
+pub type Victims = BTreeMap<String, Victim>;
 
 /// A pod with a deadline. It is signalled from that deadline on, and only while it is a candidate.
 #[derive(Clone, Debug)]

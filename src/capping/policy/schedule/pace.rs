@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{MIB, Policy, Resource, Shortage};
+use super::{MIB, Resource, Shortage, Shortages};
 
 /// The fastest fill that samples must keep up with, per second. Ten is a few cores faulting pages
 /// in at once. With no candidate there is nobody to end, and samples only start the timers.
@@ -29,9 +29,18 @@ pub struct DiskPace {
     pub walks_every_pod: bool,
 }
 
-impl Policy {
+/// What the pace depends on.
+pub struct Pace<'a> {
+    pub shortages: &'a Shortages,
+    pub has_terminating: bool,
+    pub has_candidate: bool,
+    /// A victim has been signalled, and still has processes.
+    pub has_dying: bool,
+}
+
+impl Pace<'_> {
     /// Between two readings of the node: the least time in which a threshold could be reached.
-    pub(super) fn sample_interval(&self, now: Instant) -> Duration {
+    pub fn sample_interval(&self, now: Instant) -> Duration {
         let (fill, longest) =
             if self.has_candidate { (FILL_WITH_CANDIDATE, NORMAL) } else { (FILL_WITHOUT, SLOW) };
         let each = self.shortages.all().filter_map(|it| {
@@ -46,7 +55,7 @@ impl Policy {
                 }
                 Resource::Pids if !it.threshold.is_hard() => return Some(NORMAL),
                 // A disk's readings wake the killer when they arrive.
-                _ => return None,
+                Resource::Pids | Resource::Bytes(_) | Resource::Inodes(_) => return None,
             };
             Some(Duration::from_secs_f64(it.headroom() as f64 / fill).max(shortest))
         });
@@ -54,11 +63,11 @@ impl Policy {
     }
 
     /// Between two measurements of the pods. `None` while nothing could come of one.
-    pub(super) fn decision_interval(&self, now: Instant) -> Option<Duration> {
+    pub fn decision_interval(&self, now: Instant) -> Option<Duration> {
         let is_falling = |it: &Shortage| it.threshold.is_hard() && it.fall_per_second > 0.0;
         let is_acute = self.has_candidate && self.shortages.current().iter().any(is_falling);
         let is_near = self.shortages.near(now).next().is_some();
-        if is_acute || self.victims.values().any(|victim| victim.is_dying()) {
+        if is_acute || self.has_dying {
             Some(FAST)
         } else if self.has_terminating && is_near {
             Some(NORMAL)
@@ -70,11 +79,11 @@ impl Policy {
         }
     }
 
-    pub fn disk_pace(&self, now: Instant) -> DiskPace {
+    pub fn on_disk(&self, now: Instant) -> DiskPace {
         let is_near = self.shortages.near(now).any(Resource::is_disk);
         let is_close = |it: &Shortage| match it.resource() {
             Resource::Bytes(_) => it.threshold.is_hard() && it.headroom() < LITTLE_DISK,
-            _ => false,
+            Resource::Memory | Resource::Inodes(_) | Resource::Pids => false,
         };
         let interval = match self.has_candidate {
             true if is_near || self.shortages.all().any(is_close) => FAST,
@@ -88,7 +97,7 @@ impl Policy {
     pub fn is_urgent(&self, now: Instant) -> bool {
         let is_close =
             self.sample_interval(now) <= FAST || self.shortages.near(now).next().is_some();
-        (self.has_candidate && is_close) || self.victims.values().any(|victim| victim.is_dying())
+        (self.has_candidate && is_close) || self.has_dying
     }
 
     pub fn is_near(&self, resource: Resource, now: Instant) -> bool {

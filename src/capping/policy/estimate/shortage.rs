@@ -32,12 +32,12 @@ pub struct Shortage {
     pub fall_per_second: f64,
     /// How far above the threshold the agent acts.
     pub margin: u64,
-    pub(super) state: State,
+    state: State,
 }
 
 /// The one definition of "met", for the policy, `status` and the metrics.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum State {
+enum State {
     NotMet,
     /// Below the level.
     Met {
@@ -62,23 +62,23 @@ impl Shortage {
         self.reading.available.saturating_sub(self.level())
     }
 
-    pub(super) fn below_level(&self) -> u64 {
+    pub fn below_level(&self) -> u64 {
         self.level().saturating_sub(self.reading.available)
     }
 
     /// At the present rate, and with any step that is due by then.
-    pub(super) fn fall_in(&self, time: Duration) -> u64 {
+    pub fn fall_in(&self, time: Duration) -> u64 {
         let steady = (self.fall_per_second * time.as_secs_f64()) as u64;
         steady.saturating_add(self.step_within(time).unwrap_or_default())
     }
 
-    pub(super) fn step_within(&self, time: Duration) -> Option<u64> {
+    pub fn step_within(&self, time: Duration) -> Option<u64> {
         self.reading.next_step.filter(|step| step.due_in <= time).map(|step| step.bytes)
     }
 
     /// At the present rate. `None` if that is over ten times the longest window that the rate is
     /// measured in, since an idle node's drift would do for that.
-    pub(super) fn time_to_fall(&self, distance: u64) -> Option<Duration> {
+    pub fn time_to_fall(&self, distance: u64) -> Option<Duration> {
         let seconds = if distance == 0 { 0.0 } else { distance as f64 / self.fall_per_second };
         let by_step = self.reading.next_step.filter(|step| step.bytes >= distance);
         let times = Duration::try_from_secs_f64(seconds).into_iter();
@@ -90,13 +90,17 @@ impl Shortage {
         self.time_to_fall(self.headroom())
     }
 
-    /// The same threshold, as it would be if it had just been met. Its cache is not counted on.
-    pub fn as_if_just_met(&self, now: Instant) -> Self {
+    /// The same threshold, as it would be if it came to be met at `since`. Its cache is not counted on.
+    pub fn as_if_met(&self, since: Instant) -> Self {
         let next_step = (self.reading.next_step.filter(|step| step.bytes >= self.headroom()))
             .map(|step| NextStep { due_in: Duration::ZERO, ..step });
         let reading = Reading::new(self.level().saturating_sub(1), self.reading.capacity);
         let reading = Reading { next_step, error: self.reading.error, ..reading };
-        Self { reading, state: State::Met { since: now }, ..*self }
+        Self { reading, state: State::Met { since }, ..*self }
+    }
+
+    pub fn without_margin(&self) -> Self {
+        Self { margin: 0, ..*self }
     }
 
     pub fn met_since(&self) -> Option<Instant> {
@@ -107,12 +111,12 @@ impl Shortage {
     }
 
     /// Whether the signal is met, or within the margin.
-    pub(super) fn is_short(&self) -> bool {
+    pub fn is_short(&self) -> bool {
         self.shortfall() > 0
     }
 
     /// What must come back for the kubelet to be content. It is 0 until the threshold is met.
-    pub(super) fn kubelet_shortfall(&self) -> u64 {
+    pub fn kubelet_shortfall(&self) -> u64 {
         if self.state == State::NotMet {
             return 0;
         }
@@ -121,7 +125,7 @@ impl Shortage {
 
     /// What must come back to clear the level and the margin. Only this is worth a kill: a node that
     /// lacks nothing but the kubelet's minimum reclaim starves nobody.
-    pub(super) fn deficit(&self) -> u64 {
+    pub fn deficit(&self) -> u64 {
         self.level().saturating_add(self.margin).saturating_sub(self.reading.available)
     }
 
@@ -131,28 +135,28 @@ impl Shortage {
     }
 
     /// Whether it would still be short with all that the kernel can reclaim given back.
-    pub(super) fn is_real(&self) -> bool {
+    pub fn is_real(&self) -> bool {
         self.reading.cache.saturating_add(self.reading.swap) < self.shortfall()
     }
 
     /// Whether the kubelet would have to evict a pod for it now.
-    pub(super) fn calls_for_an_eviction(&self) -> bool {
+    pub fn calls_for_an_eviction(&self) -> bool {
         let is_due = self.threshold.is_hard() || matches!(self.state, State::Reclaiming { .. });
         let is_watched = self.threshold.signal != Signal::MemAvailable;
         is_watched && is_due && self.state != State::NotMet && self.is_real()
     }
 
-    pub(super) fn counts_cache(&self) -> bool {
+    pub fn counts_cache(&self) -> bool {
         self.threshold.signal.counts_cache()
     }
 
     /// Whether a pod that ends at `deadline` answers this shortage. A hard threshold cannot wait.
-    pub(super) fn can_wait_for(&self, deadline: Instant, now: Instant) -> bool {
+    pub fn can_wait_for(&self, deadline: Instant, now: Instant) -> bool {
         deadline <= now || !self.threshold.is_hard()
     }
 
     /// Whether the threshold is met, or the fall will reach it within `time`.
-    pub(super) fn is_reached_within(&self, time: Duration) -> bool {
+    pub fn is_reached_within(&self, time: Duration) -> bool {
         self.state != State::NotMet || self.headroom() < self.fall_in(time)
     }
 

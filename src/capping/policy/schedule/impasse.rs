@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use super::low_timer::KUBELET_PERIOD;
-use super::rank::statistic;
 use super::{
-    Blame, Exemption, Liveness, MeasuredPod, Policy, Shortage, SpareReason, Verdict, noise, rank,
+    Blame, Exemption, Forecast, KUBELET_PERIOD, Liveness, Shortage, SpareReason, Verdict, noise,
+    rank, statistic,
 };
 
 /// A threshold that has counted for this long is no passing dip.
@@ -32,20 +31,16 @@ pub enum Obstacle {
     ProbablyBeingEvicted,
 }
 
-impl Policy {
-    /// `pods` is every pod of the node.
-    pub fn impasse(&self, pods: &[MeasuredPod], now: Instant) -> Option<Impasse> {
-        let mut standing = self.shortages().iter().filter(|it| has_counted(it, STANDING, now));
-        standing.find_map(|shortage| self.impasse_of(shortage, pods, now))
+impl Impasse {
+    pub fn find(forecast: &Forecast) -> Option<Self> {
+        let shortages = forecast.estimates.shortages.current().iter();
+        let mut standing = shortages.filter(|it| has_counted(it, STANDING, forecast.now));
+        standing.find_map(|shortage| Self::of(shortage, forecast))
     }
 
-    fn impasse_of(
-        &self,
-        shortage: &Shortage,
-        pods: &[MeasuredPod],
-        now: Instant,
-    ) -> Option<Impasse> {
-        let (judgement, resource) = (self.judge(shortage, pods, now), shortage.resource());
+    fn of(shortage: &Shortage, forecast: &Forecast) -> Option<Self> {
+        let Forecast { rules, estimates, pods, now, .. } = *forecast;
+        let (judgement, resource) = (forecast.judge(shortage), shortage.resource());
         let least = noise(resource, shortage.reading);
         let mut holders: Vec<_> = (pods.iter())
             .filter(|pod| pod.termination.is_some() && pod.holds(resource) >= Some(least))
@@ -55,18 +50,18 @@ impl Policy {
         let mut obstacles = Vec::new();
         for pod in holders {
             let obstacle = match (pod.exemption(), judgement.of(pod)) {
-                (None, Some(Verdict::Spare(reason))) if is_final(reason) => {
+                (None, Some(&Verdict::Spare(reason))) if is_final(reason) => {
                     Obstacle::Spared(reason)
                 }
                 (_, Some(Verdict::Spare(SpareReason::NotNeeded))) => continue,
                 // Help is on its way, or may be.
                 (_, Some(_)) => return None,
-                _ if self.ledger.counts_on(pod, shortage, now) => return None,
+                _ if estimates.ledger.counts_on(pod, shortage, now) => return None,
                 // Page cache starves nobody.
                 _ if !shortage.is_real() && judgement.blame.growth.is_cache => continue,
                 (Some(exemption), _) => Obstacle::Exempt(exemption),
                 _ if pod.liveness() == Liveness::Exited => Obstacle::Exited,
-                _ if self.rules.is_dry_run_for(pod) => continue,
+                _ if rules.is_dry_run_for(pod) => continue,
                 _ => Obstacle::KilledInVain,
             };
             obstacles.push((pod.uid.clone(), obstacle));
@@ -80,7 +75,7 @@ impl Policy {
         {
             obstacles.insert(0, (first.uid.clone(), Obstacle::ProbablyBeingEvicted));
         }
-        (!obstacles.is_empty()).then_some(Impasse {
+        (!obstacles.is_empty()).then_some(Self {
             shortage: *shortage,
             blame: judgement.blame,
             pods: obstacles,

@@ -1,10 +1,10 @@
 //! What the policy decides of a candidate, and why.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use super::{Candidate, MeasuredPod, Overrun, Rule, Shortage};
+use super::{Candidate, Growth, MeasuredPod, Overrun, Rule, Shortage, SpareReason};
 
-/// What one shortage means for each candidate that it has not dealt with yet. At most one is to end.
+/// What one threshold means for each candidate that it has not dealt with yet. At most one is to end.
 pub struct Judgement<'a> {
     pub shortage: Shortage,
     pub blame: Blame,
@@ -12,18 +12,8 @@ pub struct Judgement<'a> {
 }
 
 impl Judgement<'_> {
-    pub fn of(&self, pod: &MeasuredPod) -> Option<Verdict> {
-        self.verdicts.iter().find(|(it, _)| it.uid == pod.uid).map(|(_, verdict)| *verdict)
-    }
-
-    pub fn cap_reason(&self, pod: &MeasuredPod, rule: Rule) -> CapReason {
-        let held = pod.holds(self.shortage.resource()).unwrap_or_default();
-        CapReason::Pressure {
-            rule,
-            shortage: Box::new(self.shortage),
-            blame: self.blame.clone(),
-            held,
-        }
+    pub fn of(&self, pod: &MeasuredPod) -> Option<&Verdict> {
+        self.verdicts.iter().find(|(it, _)| it.uid == pod.uid).map(|(_, verdict)| verdict)
     }
 
     pub fn spared(&self, pod: &MeasuredPod, reason: SpareReason) -> Spared {
@@ -31,42 +21,18 @@ impl Judgement<'_> {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Verdict {
-    /// If nothing changes, the pod is capped at `due`, to end at `deadline`.
-    End {
-        rule: Rule,
-        due: Instant,
-        deadline: Instant,
-    },
+    End(End),
     Spare(SpareReason),
 }
 
-/// Why a candidate keeps its grace period.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SpareReason {
-    UsageUnknown,
-    /// A running pod has not been measured, and may be the cause.
-    Awaiting,
-    /// The threshold is not met, and the pod may not go ahead of it.
-    NotMetYet,
-    /// The kernel can make the room, out of page cache or swap.
-    KernelMakesRoom,
-    /// The signal is back above the level, and short of the kubelet's minimum reclaim.
-    OnlyTheReclaimIsMissing,
-    NotNeeded,
-    /// The kubelet will evict the cause itself.
-    CauseGoesFirst,
-    /// The pod is stateful, and the kubelet would not evict it.
-    Stateful,
-    ProtectOff,
-    StandInsOff,
-    /// The disk is short, and the pod is not what fills it.
-    NotTheWriter,
-    /// The pod that it would save has a lower priority.
-    HigherPriority,
-    /// It would not give back enough in time.
-    TooSmall,
+/// If nothing changes, the pod is capped at `due`, to end at `deadline`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct End {
+    pub due: Instant,
+    pub deadline: Instant,
+    pub reason: CapReason,
 }
 
 #[derive(Clone, Debug)]
@@ -101,16 +67,6 @@ impl Cause {
             Self::Daemons | Self::Nothing => None,
         }
     }
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Growth {
-    pub amount: u64,
-    /// Most of it is page cache.
-    pub is_cache: bool,
-    /// The part that XFS is only about to reserve.
-    pub next_step: Option<u64>,
-    pub over: Duration,
 }
 
 /// Why a pod was given a deadline.

@@ -1,0 +1,84 @@
+//! From readings over time to the table that the decision is made from.
+//!
+//! `shortage.rs` follows each threshold, with `rate.rs` and `low_timer.rs`. `growth.rs` says who has
+//! grown, `credit.rs` what is on its way back, and `rank.rs` whom the kubelet would pick.
+//! `tabulate.rs` puts them together. Page cache and XFS's reservations go no further than this folder.
+
+mod credit;
+mod growth;
+mod low_timer;
+mod rank;
+mod rate;
+mod shortage;
+mod tabulate;
+
+use std::time::Instant;
+
+pub use credit::patience;
+use credit::{Ledger, SQUEEZE_TAKES};
+pub use growth::Growth;
+use growth::History;
+pub use low_timer::KUBELET_PERIOD;
+pub use rank::{rank, statistic};
+pub use shortage::{Shortage, Shortages};
+pub use tabulate::{Sheet, tabulate};
+
+use super::decide::{Kind, Pressure, Row, Standing, Table};
+use super::{
+    Candidate, Exemption, Liveness, MIB, MeasuredPod, NextStep, Reading, Readings, Resource, Rules,
+    Signal, Threshold,
+};
+
+/// What an idle pod or daemon drifts by, in bytes, and in inodes or pids.
+const NOISE_BYTES: u64 = 8 * MIB;
+const NOISE_COUNT: u64 = 16;
+
+pub fn noise(resource: Resource, reading: Reading) -> u64 {
+    let drift = if resource.is_sized() { NOISE_BYTES } else { NOISE_COUNT };
+    drift.max(reading.error.saturating_mul(2))
+}
+
+/// All that is remembered of the node's past.
+#[derive(Clone, Debug, Default)]
+pub struct Estimates {
+    pub readings: Readings,
+    pub shortages: Shortages,
+    pub ledger: Ledger,
+    history: History,
+}
+
+impl Estimates {
+    pub fn note_readings(&mut self, rules: &Rules, readings: Readings, now: Instant) {
+        self.shortages.observe(rules, &readings, now);
+        self.readings = readings;
+        self.ledger.spend(|resource| self.shortages.concern(resource));
+    }
+
+    /// `pods` is every pod of the node; any other is forgotten.
+    pub fn note_pods(&mut self, pods: &[MeasuredPod], now: Instant) {
+        self.history.note(pods, &self.readings, now);
+        self.ledger.note(pods, now);
+    }
+
+    /// Candidates lose their page cache before anyone is ended, starting early enough to be done in time.
+    pub fn start_squeezes<'a>(
+        &mut self,
+        rules: &Rules,
+        pods: &'a [MeasuredPod],
+        now: Instant,
+    ) -> Vec<Candidate<'a>> {
+        let is_wanted = self.shortages.all().any(|it| {
+            let is_coming = rules.act_ahead && it.is_reached_within(SQUEEZE_TAKES);
+            rules.acts_on(&it.threshold) && it.counts_cache() && (it.is_short() || is_coming)
+        });
+        (pods.iter().filter_map(Candidate::of))
+            .filter(|pod| is_wanted && !rules.is_dry_run_for(pod))
+            .filter(|pod| self.ledger.enter_squeeze(*pod, now))
+            .collect()
+    }
+
+    #[cfg(test)]
+    pub fn remembered(&self) -> impl Iterator<Item = &String> {
+        self.ledger.remembered().chain(self.history.remembered())
+    }
+}
