@@ -29,8 +29,8 @@ enforceNamespaces: []
 actAhead: true
 # End a terminating pod before the kubelet evicts healthy pods in its place.
 protectHealthyPods: true
-# Let a terminating pod that is not stateful be ended in place of a healthy one, though something else caused the shortage.
-standIns: true
+# Let a terminating pod that is neither stateful nor reserved be ended in place of a healthy one, though something else caused the shortage.
+standIns: false
 # A label selector, or a list of them, for pods that count as stateless although a StatefulSet owns them or they mount a claim.
 statelessSelector: ""
 # Count every pod as stateless. A database may then be ended while it saves.

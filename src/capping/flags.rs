@@ -26,11 +26,11 @@ pub struct Flags {
     #[arg(long, env = "GRACECAP_PROTECT_HEALTHY_PODS", switch = true)]
     pub(super) protect_healthy_pods: bool,
 
-    /// Let a terminating pod that is not stateful be ended in place of a healthy one, when something
-    /// else has caused a shortage of memory or pids
+    /// Let a terminating pod that is neither stateful nor reserved be ended in place of a healthy one,
+    /// when something else has caused a shortage of memory or pids
     ///
-    /// When false, a pod that did not cause a shortage is ended only where the kubelet would pick it.
-    #[arg(long, env = "GRACECAP_STAND_INS", switch = true)]
+    /// Without it, a pod that did not cause a shortage is ended only where the kubelet would pick it.
+    #[arg(long, env = "GRACECAP_STAND_INS", switch = false)]
     pub(super) stand_ins: bool,
 
     /// Also take a pod for terminating if nobody has deleted it, but its status proves that the
@@ -50,7 +50,7 @@ pub struct Flags {
     /// Watch and kill at real-time priority while a terminating pod is at risk, so that pods which
     /// keep every processor busy cannot delay that
     ///
-    /// It needs CAP_SYS_NICE. Without that the agent runs at ordinary priority.
+    /// It needs CAP_SYS_NICE. Without that the agent runs at ordinary priority, with a wider margin.
     #[arg(long, env = "GRACECAP_REAL_TIME", switch = true)]
     pub(super) real_time: bool,
 

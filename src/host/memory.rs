@@ -80,11 +80,6 @@ impl PodCgroup {
         memory_use(self.hierarchy.version, &self.path)
     }
 
-    /// The kubelet sets one only if every container has a limit, or the pod itself has.
-    pub fn memory_limit(&self) -> Result<Option<u64>, Error> {
-        memory_limit(self.hierarchy.version, &self.path)
-    }
-
     /// How much more swap its containers may use.
     pub fn swap_room(&self) -> Result<u64, Error> {
         let mut room = 0_u64;

@@ -6,10 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{
-    Blame, Candidate, CapReason, Judgement, Liveness, MeasuredPod, SpareReason, Verdict,
+    Blame, Candidate, CapReason, Judgement, Liveness, MeasuredPod, Verdict,
 };
 use crate::capping::report::{explain, explain_sparing, title, why_exempt, why_spared};
 use crate::cluster::Pod;
+
+/// Further from a threshold than this, pods are measured too seldom to show who grows.
+const HORIZON: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -29,8 +32,10 @@ pub struct Prospect {
 
 pub struct Forecaster<'a> {
     snapshot: &'a Snapshot,
-    /// Of each shortage, in the order in which they are answered.
-    judgements: Vec<Judgement<'a>>,
+    /// Of each threshold that is met or soon will be, as the kill and the last call see it.
+    coming: Vec<Judgement<'a>>,
+    /// Of the shortage that is answered first.
+    present: Option<Judgement<'a>>,
     /// Of the first byte of a shortfall on the threshold that is nearest.
     if_short: Option<Judgement<'a>>,
 }
@@ -41,7 +46,8 @@ impl<'a> Forecaster<'a> {
         let forecast = policy.forecast(pods, *at);
         Self {
             snapshot,
-            judgements: policy.shortages().iter().map(|it| forecast.judge(it)).collect(),
+            coming: forecast.foresee_within(HORIZON),
+            present: policy.shortages().first().map(|it| forecast.judge(it)),
             if_short: policy.nearest().map(|it| forecast.foresee(it, Duration::ZERO)),
         }
     }
@@ -69,14 +75,14 @@ impl<'a> Forecaster<'a> {
             return timed(PodVerdict::Capped, reason, deadline);
         }
         let forecast = policy.forecast(pods, *at);
-        match Candidate::of(pod).and_then(|pod| forecast.end_of(pod, &self.judgements)) {
+        match Candidate::of(pod).and_then(|pod| forecast.end_of(pod, &self.coming)) {
             Some(end) => timed(PodVerdict::WillBeCapped, &end.reason, end.deadline.max(*at)),
             None => plain(PodVerdict::Spared, &self.why_spared(pod)),
         }
     }
 
     fn why_spared(&self, pod: &MeasuredPod) -> String {
-        if let Some(judgement) = self.judgements.first()
+        if let Some(judgement) = &self.present
             && let Some(&Verdict::Spare(reason)) = judgement.of(pod)
         {
             return explain_sparing(&judgement.spared(pod, reason), self.blamed(&judgement.blame));
@@ -86,22 +92,10 @@ impl<'a> Forecaster<'a> {
         else {
             return "no pressure".into();
         };
-        let (signal, blamed) = (judgement.shortage.threshold.signal, self.blamed(&judgement.blame));
+        let signal = judgement.shortage.threshold.signal;
         let outcome = match verdict {
             Verdict::End(end) => format!("{} would end it", title(end.reason.rule())),
-            // Healthy pods' files are walked only near a threshold.
-            Verdict::Spare(SpareReason::Awaiting) => {
-                "it would be ended, unless a healthy pod were the cause".into()
-            }
-            Verdict::Spare(SpareReason::CauseGoesFirst) => {
-                format!(
-                    "the kubelet would evict {} first",
-                    blamed.map_or("another pod".into(), Pod::path)
-                )
-            }
-            Verdict::Spare(reason) => {
-                format!("it would be spared, since {}", why_spared(*reason, blamed))
-            }
+            Verdict::Spare(reason) => format!("it would be spared, since {}", why_spared(*reason)),
         };
         format!("no pressure; if {signal} ran short, {outcome}")
     }

@@ -98,7 +98,7 @@ fn a_variable_that_a_repeatable_flag_would_hide_is_refused() {
 fn each_setting_that_restricts_the_agent_is_passed_as_a_flag() {
     for (values, expected) in [
         (json!({}), "--all-pods-stateless=false"),
-        (json!({"standIns": false}), "--stand-ins=false"),
+        (json!({}), "--stand-ins=false"),
         (json!({"dryRun": true}), "--dry-run=true"),
         (json!({"pressure": {"enabled": false}}), "--no-pressure=true"),
         (json!({"enforceNamespaces": ["ci"]}), "--enforce-namespace=ci"),
@@ -144,9 +144,17 @@ fn a_list_in_extra_env_is_passed_as_a_flag_too() {
 
 #[test]
 #[ignore = "needs helm: cargo xtask test"]
-fn counting_every_pod_as_stateless_asks_nothing_new_of_the_image() {
-    let chart = render(json!({"allPodsStateless": true}));
+fn what_widens_the_agents_reach_asks_nothing_new_of_the_image() {
+    let chart = render(json!({"allPodsStateless": true, "standIns": true}));
     assert_eq!(chart.args(), ["run"]);
     assert_eq!(status(&chart, &[])["exclusions"], json!(["--all-pods-stateless"]));
     assert!(!status(&render(json!({})), &[])["exclusions"].to_string().contains("stateless"));
+}
+
+#[test]
+#[ignore = "needs helm: cargo xtask test"]
+fn stand_ins_are_off_unless_they_are_asked_for() {
+    for (values, expected) in [(json!({}), "false"), (json!({"standIns": true}), "true")] {
+        assert_eq!(render(values).env("GRACECAP_STAND_INS"), Some(expected));
+    }
 }

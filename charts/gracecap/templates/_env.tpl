@@ -26,6 +26,7 @@
 {{- $env = mergeOverwrite $env (dict
   "GRACECAP_HOST_ROOT" "/host"
   "GRACECAP_ALL_PODS_STATELESS" (ternary "true" "" ($values.allPodsStateless | default false))
+  "GRACECAP_STAND_INS" (ternary "true" "false" ($values.standIns | default false))
   "GRACECAP_ENFORCE_OVERDUE" (ternary "true" "" $values.enforceOverdue)
   "GRACECAP_REAL_TIME" (ternary "" "false" $settings.realTime)) -}}
 {{- end -}}

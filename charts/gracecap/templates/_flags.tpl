@@ -1,7 +1,7 @@
 {{- /*
 An image ignores a variable that it does not know, but refuses to start with such a flag. So each
 setting that can restrict the agent is in one of these two tables, and is passed as a flag. That includes
---all-pods-stateless=false, the default, since 0.1.0 spares no stateful pod.
+the defaults --all-pods-stateless=false and --stand-ins=false, since older images had others.
 */ -}}
 
 {{- /* Each repeatable flag, with the items that the values give it. Takes (list VALUES PRESSURE). */ -}}
@@ -37,7 +37,7 @@ setting that can restrict the agent is in one of these two tables, and is passed
 {{- $limits = merge $limits (dict
   "act-ahead" (include "gracecap.ifFalse" $values.actAhead)
   "protect-healthy-pods" (include "gracecap.ifFalse" $values.protectHealthyPods)
-  "stand-ins" (include "gracecap.ifFalse" $values.standIns)
+  "stand-ins" (ternary "" "false" ($values.standIns | default false))
   "all-pods-stateless" (ternary "" "false" ($values.allPodsStateless | default false))
   "include-stopping-pods" (include "gracecap.ifFalse" $values.includeStoppingPods)
   "last-call-lead" (include "gracecap.text" $values.lastCallLead)

@@ -32,7 +32,6 @@ pub struct PodSample {
     pub has_processes: Option<bool>,
     pub holds_the_runtime: bool,
     pub memory: Option<MemoryUse>,
-    pub memory_limit: Option<u64>,
     pub tasks: Option<u64>,
     pub processes: u64,
 }
@@ -158,9 +157,6 @@ impl Host for RealHost {
         if pod.has_runtime_class && pod.is_terminating() {
             let Ok(holds_it) = cgroup.holds_the_runtime(&self.root) else { return unknown };
             sample.holds_the_runtime = holds_it;
-        }
-        if pod.is_terminating() {
-            sample.memory_limit = cgroup.memory_limit().ok().flatten();
         }
         if counts_pids {
             sample.tasks = cgroup.tasks().ok();

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::tracked::TrackedPods;
-use crate::capping::policy::{CapReason, Liveness, MeasuredPod, Policy};
+use crate::capping::policy::{CapReason, Ground, Liveness, MeasuredPod, Policy};
 use crate::cluster::Pod;
 use crate::eviction::{Resource, Signal};
 
@@ -42,7 +42,7 @@ pub struct Outcomes {
     /// The last time that terminating pods could have covered a shortfall, and one of memory.
     coverable_at: Option<Instant>,
     memory_coverable_at: Option<Instant>,
-    /// The healthy pod that was last blamed. Its eviction is no bystander's.
+    /// The pod that was last blamed. Its eviction is no bystander's.
     cause: Option<String>,
     oom_kills: Option<u64>,
     harmed_at: Option<Instant>,
@@ -121,7 +121,9 @@ impl Outcomes {
             let Some((deadline, reason)) = policy.victim(&pod.uid) else { continue };
             let Some(object) = tracked.object(&pod.uid) else { continue };
             let was_cause = matches!(reason, CapReason::Limit(_))
-                || reason.blame().is_some_and(|blame| blame.cause.pod() == Some(&pod.uid));
+                || reason.grounds().is_some_and(|it| {
+                    it.ground == Ground::Cause || it.blame.cause.pod() == Some(&pod.uid)
+                });
             let victim = self.victims.entry(pod.uid.clone()).or_insert_with(|| {
                 let is_dry_run = policy.rules().is_dry_run_for(pod);
                 outcomes.push(Outcome::Victim { dry_run: is_dry_run });

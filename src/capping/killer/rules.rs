@@ -32,7 +32,13 @@ pub fn thresholds(settings: &Settings, spaces: &Spaces) -> Vec<(Threshold, Strin
     written.chain(copies).collect()
 }
 
-pub fn rules(flags: &Flags, settings: &Settings, kubelet: Behaviour, spaces: &Spaces) -> Rules {
+pub fn rules(
+    flags: &Flags,
+    settings: &Settings,
+    kubelet: Behaviour,
+    spaces: &Spaces,
+    is_real_time: bool,
+) -> Rules {
     Rules {
         thresholds: thresholds(settings, spaces).into_iter().map(|(it, _)| it).collect(),
         cap: u64::try_from(settings.max_pod_grace_period).ok().map(Duration::from_secs),
@@ -42,6 +48,7 @@ pub fn rules(flags: &Flags, settings: &Settings, kubelet: Behaviour, spaces: &Sp
             true => StorageLimits::WithoutSidecars,
         },
         act_ahead: flags.act_ahead,
+        is_real_time,
         protect: flags.protect_healthy_pods,
         stand_ins: flags.stand_ins,
         enforce_overdue: flags.enforce_overdue,

@@ -44,6 +44,7 @@ pub fn spawn(
                 Err(cause) => tell(Notice::NoRealTime(cause)),
             }
         }
+        killer.grant_real_time(priority.is_some());
         loop {
             heartbeat();
             killer.turn(&mut host, &mut mode).into_iter().for_each(&tell);

@@ -27,6 +27,8 @@ pub struct TrackedPod {
     pub recorded_deadline: Option<Instant>,
     /// When a last call reached one of its processes.
     called_at: Option<Instant>,
+    /// None of its containers had started when it was first seen.
+    pub was_seen_starting: bool,
     /// Processes have been seen in its cgroup.
     pub has_run: bool,
     empty_since: Option<Instant>,
@@ -49,7 +51,9 @@ pub struct TrackedPods(BTreeMap<String, TrackedPod>);
 
 impl TrackedPods {
     pub fn apply(&mut self, object: Arc<Pod>) {
-        let tracked = self.0.entry(object.uid.clone()).or_default();
+        let was_seen_starting = object.containers.iter().all(|it| it.id.is_none());
+        let new = || TrackedPod { was_seen_starting, ..TrackedPod::default() };
+        let tracked = self.0.entry(object.uid.clone()).or_insert_with(new);
         // A deadline ends with the deletion that it was recorded in.
         tracked.recorded_deadline.take_if(|_| object.deletion.is_none());
         tracked.object = object;

@@ -15,7 +15,7 @@ use super::writers::Writers;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
-use crate::capping::policy::{Act, Blame, Decision, DiskPace, MeasuredPod, Policy, SpareReason};
+use crate::capping::policy::{Act, Blame, Decision, DiskPace, MeasuredPod, Policy};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
@@ -35,6 +35,7 @@ pub struct Killer {
     version: KubeletVersion,
     /// What follows from the version and the settings.
     kubelet: Behaviour,
+    is_real_time: bool,
     pub(super) policy: Policy,
     pub(super) pods: TrackedPods,
     pub(super) spaces: Spaces,
@@ -54,7 +55,7 @@ impl Killer {
     pub fn new(flags: Flags, settings: Settings) -> Self {
         let (spaces, kubelet) = (Spaces::default(), Behaviour::default());
         Self {
-            policy: Policy::new(rules(&flags, &settings, kubelet, &spaces)),
+            policy: Policy::new(rules(&flags, &settings, kubelet, &spaces, false)),
             version: KubeletVersion::default(),
             pods: TrackedPods::default(),
             problems: Problems::default(),
@@ -63,12 +64,19 @@ impl Killer {
             heard: Vec::new(),
             news_due: None,
             decided_at: None,
+            is_real_time: false,
             planned: None,
             flags,
             settings,
             kubelet,
             spaces,
         }
+    }
+
+    /// Says whether the kernel lets it run in real time, which decides how long a kill needs.
+    pub fn grant_real_time(&mut self, is_granted: bool) {
+        self.is_real_time = is_granted;
+        self.renew_rules();
     }
 
     pub fn take(&mut self, input: Input, host: &mut impl Host) {
@@ -221,12 +229,8 @@ impl Killer {
                 named.filter_map(|uid| Some((uid.to_owned(), self.pods.object(uid)?))).collect();
             notices.push(Notice::CannotHelp { impasse, pods });
         }
-        for spared in &decision.spared {
-            if let (SpareReason::CauseGoesFirst, Some(uid)) =
-                (spared.reason, spared.blame.cause.pod())
-            {
-                self.outcomes.note_cause(uid);
-            }
+        for uid in decision.spared.iter().filter_map(|it| it.blame.cause.pod()) {
+            self.outcomes.note_cause(uid);
         }
         notices.extend(decision.spared.into_iter().filter_map(|spared| {
             let (pod, blamed) = (self.pods.object(&spared.uid)?, self.blamed(&spared.blame));
@@ -286,6 +290,7 @@ impl Killer {
 
     fn renew_rules(&mut self) {
         self.kubelet = self.version.behaviour(&self.settings.feature_gates);
-        self.policy.set_rules(rules(&self.flags, &self.settings, self.kubelet, &self.spaces));
+        let Self { flags, settings, kubelet, spaces, is_real_time, .. } = self;
+        self.policy.set_rules(rules(flags, settings, *kubelet, spaces, *is_real_time));
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
+use super::decide::Pressure;
 use super::estimate::Estimates;
 use super::schedule::{Pace, Victim, Victims, last_calls};
 use super::{
@@ -97,10 +98,13 @@ impl Policy {
         }
     }
 
-    /// One for each threshold that is short, one more if it is met, and one more if that is real.
+    /// One for each threshold that is short, and one more each if it is met, seen and real.
     fn severity(&self) -> usize {
-        let each = self.estimates.shortages.current().iter();
-        each.map(|it| 1 + usize::from(it.met_since().is_some()) + usize::from(it.is_real())).sum()
+        let of_one = |it: &Shortage| {
+            let is_seen = it.pressure() == Pressure::Seen;
+            [true, it.met_since().is_some(), is_seen, it.is_real()].map(usize::from)
+        };
+        self.shortages().iter().flat_map(of_one).sum()
     }
 
     /// `pods` is every pod of the node, measured just before the last reading.

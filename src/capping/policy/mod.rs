@@ -24,7 +24,7 @@ mod schedule;
 mod tests;
 
 pub use candidate::{Candidate, Exemption};
-pub use decide::SpareReason;
+pub use decide::{Ground, SpareReason};
 pub use engine::{Decision, Policy};
 pub use estimate::{Growth, Shortage, rank};
 pub use limit::{ContainerKind, ContainerStorage, Overrun, Storage, StorageLimits, VolumeStorage};
@@ -32,8 +32,8 @@ pub use pod::{Liveness, MeasuredPod, Termination, Usage};
 pub use race::{lost_races, protect_can_win};
 pub use rules::{Rule, Rules};
 pub use schedule::{
-    Act, Action, Blame, CapReason, Cause, DiskPace, End, Forecast, Impasse, Judgement, Obstacle,
-    Spared, Stop, Verdict,
+    Act, Action, Blame, CapReason, Cause, DiskPace, End, Excerpt, Forecast, Grounds, Impasse,
+    Judgement, Obstacle, Spared, Stop, Verdict,
 };
 
 use crate::eviction::{Filesystem, NextStep, Reading, Readings, Resource, Signal, Threshold};

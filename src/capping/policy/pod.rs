@@ -16,8 +16,10 @@ pub struct MeasuredPod {
     pub priority: i32,
     pub memory_request: u64,
     pub storage_request: u64,
-    /// Of its whole cgroup.
-    pub memory_limit: Option<u64>,
+    /// Its limit on memory is no more than its request.
+    pub has_reserved_memory: bool,
+    /// Its limit on ephemeral storage, if that is no more than its request.
+    pub reserved_storage: Option<u64>,
     /// A kill may lose its data for good.
     pub is_stateful: bool,
     /// It is the mirror of a pod that the kubelet runs from a file.
@@ -31,6 +33,8 @@ pub struct MeasuredPod {
     pub is_out_of_reach: bool,
     /// Someone has deleted it, or the kubelet is provably stopping all of it.
     pub termination: Option<Termination>,
+    /// None of its containers had started when the agent first saw it.
+    pub was_seen_starting: bool,
     /// Its phase is Succeeded or Failed.
     pub is_finished: bool,
     /// It was deleted or evicted, so its files go once its processes have.
@@ -117,10 +121,21 @@ impl MeasuredPod {
         }
     }
 
-    /// How much more memory it can take before its own cgroup's OOM killer comes.
-    pub fn room_under_limit(&self) -> u64 {
-        let held = self.holds(Resource::Memory).unwrap_or_default();
-        self.memory_limit.map_or(u64::MAX, |limit| limit.saturating_sub(held))
+    /// Whether Kubernetes has promised it all of this that it can take. A force delete gives that up.
+    pub fn is_reserved(&self, resource: Resource) -> bool {
+        !self.is_removed()
+            && match resource {
+                Resource::Memory => self.has_reserved_memory,
+                // No limit holds back what is written to a hostPath.
+                Resource::Bytes(_) => {
+                    self.reserved_storage.is_some_and(|limit| self.uses(resource) <= Some(limit))
+                }
+                Resource::Inodes(_) | Resource::Pids => false,
+            }
+    }
+
+    pub fn gets_only_the_kubelets_treatment(&self, resource: Resource) -> bool {
+        self.is_stateful || self.is_reserved(resource)
     }
 
     pub fn request(&self, resource: Resource) -> u64 {

@@ -11,6 +11,8 @@ pub struct Rules {
     pub cap: Option<Duration>,
     pub storage_limits: StorageLimits,
     pub act_ahead: bool,
+    /// The kernel grants real-time priority, so a kill is quick however busy the node is.
+    pub is_real_time: bool,
     pub protect: bool,
     pub stand_ins: bool,
     pub enforce_overdue: bool,

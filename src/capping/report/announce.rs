@@ -10,7 +10,7 @@ use super::last_call::{Telling, tell_of_call, tell_of_kill};
 use super::metrics::Counters;
 use super::{explain, explain_impasse, explain_sparing};
 use crate::capping::killer::{Delivery, KILL_PATH, MEMORY, Notice, Outcome};
-use crate::capping::policy::{Act, Action, CapReason, Stop};
+use crate::capping::policy::{Act, Action, CapReason, Excerpt, Stop};
 use crate::cluster::{Cluster, Event, Events, Node, Pod, Pods, Seen, Severity, Subject};
 use crate::observe::Metrics;
 
@@ -163,6 +163,9 @@ impl Announcer {
             note,
             "grace period capped"
         );
+        if let Some(grounds) = action.reason.grounds() {
+            self.log_table(object, &grounds.excerpt);
+        }
         self.fleet.count_cap(&object.namespace, lost_grace_seconds, dry_run);
         let (on_workload, loses) = match dry_run {
             true => ("PodGracePeriodCapDryRun", "would lose"),
@@ -181,6 +184,18 @@ impl Announcer {
             ));
         }
         self.publish(object, reason, "CapGracePeriod", note);
+    }
+
+    /// The table is as the decision's tests read one, so that a report can be pasted into a test.
+    fn log_table(&self, object: &Pod, Excerpt { table, uids }: &Excerpt) {
+        let known = self.pods.borrow();
+        let name = |uid: &String| {
+            known.as_ref().and_then(|it| it.get(uid)).map_or_else(|| uid.clone(), |it| it.path())
+        };
+        let rows =
+            Vec::from_iter(uids.iter().map(|uid| uid.as_ref().map_or("daemons".into(), name)));
+        let (rows, table) = (rows.join(" "), serde_json::to_string(table).unwrap_or_default());
+        tracing::info!(pod = object.path(), uid = object.uid, rows, table, "decided by");
     }
 
     /// The pod is soon gone, and its own Events are then hard to find.

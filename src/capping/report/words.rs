@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::capping::policy::{
-    Blame, CapReason, Cause, Exemption, Impasse, Obstacle, Rule, Shortage, SpareReason, Spared,
+    Blame, CapReason, Cause, Exemption, Ground, Grounds, Impasse, Obstacle, Rule, Shortage,
+    SpareReason, Spared,
 };
 use crate::cluster::{Pod, Pods};
 use crate::eviction::Signal;
@@ -50,10 +51,18 @@ pub fn title(rule: Rule) -> &'static str {
 /// `blamed` is the pod that the cause names.
 pub fn explain(uid: &str, reason: &CapReason, blamed: Option<&Pod>) -> String {
     let facts = match reason {
-        CapReason::Pressure { shortage, blame, held, .. } => {
-            let held = Quantity::of(shortage.threshold.signal, *held);
-            let cause = cause(uid, shortage, blame, blamed);
-            format!("{}, and the pod holds {held}. Cause: {cause}", state(shortage))
+        CapReason::Pressure(grounds) => {
+            let Grounds { shortage, blame, ground, held, own_growth, .. } = &**grounds;
+            let [held, own_growth] =
+                [held, own_growth].map(|it| Quantity::of(shortage.threshold.signal, *it));
+            let (role, share) = match ground {
+                Ground::Cause if blame.cause.pod() == Some(uid) => ("", String::new()),
+                Ground::Cause => ("", format!(", and this pod by {own_growth}")),
+                Ground::KubeletsChoice => (" and heads the kubelet's ranking", String::new()),
+                Ground::StandIn => (" and stands in for a healthy one", String::new()),
+            };
+            let (state, cause) = (state(shortage), cause(uid, shortage, blame, blamed));
+            format!("{state}, and the pod holds {held}{role}. Cause: {cause}{share}")
         }
         CapReason::Limit(overrun) => {
             let [limit, excess] =
@@ -70,7 +79,7 @@ pub fn explain(uid: &str, reason: &CapReason, blamed: Option<&Pod>) -> String {
 pub fn explain_sparing(spared: &Spared, blamed: Option<&Pod>) -> String {
     let Spared { uid, shortage, blame, reason } = spared;
     let (state, cause) = (state(shortage), cause(uid, shortage, blame, blamed));
-    format!("{state}, but {}. Cause: {cause}", why_spared(*reason, blamed))
+    format!("{state}, but {}. Cause: {cause}", why_spared(*reason))
 }
 
 /// `pods` has those that the impasse names.
@@ -81,7 +90,7 @@ pub fn explain_impasse(impasse: &Impasse, pods: &Pods) -> String {
     let verdicts = impasse.pods.iter().map(|(uid, obstacle)| {
         let why = match *obstacle {
             Obstacle::Exempt(exemption) => format!("is exempt, since {}", why_exempt(exemption)),
-            Obstacle::Spared(reason) => format!("is spared, since {}", why_spared(reason, blamed)),
+            Obstacle::Spared(reason) => format!("is spared, since {}", why_spared(reason)),
             Obstacle::KilledInVain => "was ended, and has not given back what it held".into(),
             Obstacle::Exited => "has exited and still holds it, since the kubelet has not removed \
                  its volumes"
@@ -110,31 +119,37 @@ pub fn why_exempt(exemption: Exemption) -> &'static str {
     }
 }
 
-pub fn why_spared(reason: SpareReason, blamed: Option<&Pod>) -> String {
-    let text = match reason {
-        SpareReason::CauseGoesFirst => {
-            return format!("{} is the real cause, and heads the kubelet's ranking", name(blamed));
-        }
-        SpareReason::UsageUnknown => "the pod's usage is unknown",
-        SpareReason::Awaiting => "a running pod is still being measured",
+pub fn why_spared(reason: SpareReason) -> &'static str {
+    match reason {
+        SpareReason::NotNeeded => "what is missing is on its way back",
+        SpareReason::AnotherGoes => "another terminating pod goes first",
         SpareReason::NotMetYet => "the threshold is not met yet",
-        SpareReason::KernelMakesRoom => "the kernel can make the room, out of page cache or swap",
-        SpareReason::OnlyTheReclaimIsMissing => "the minimum reclaim alone is not worth a kill",
-        SpareReason::NotNeeded => "other pods cover the shortfall",
+        SpareReason::NotSeenYet => "the kubelet may not have seen the threshold yet",
+        SpareReason::RankingIncomplete => {
+            "a running pod has not been measured, and may rank ahead of this one"
+        }
+        SpareReason::Sleeping => "no kill would get the kubelet past the pod's preStop.sleep",
         SpareReason::Stateful => {
             "the pod is stateful, and the kubelet would not evict it if it were running"
         }
-        SpareReason::StandInsOff => "the pod is not the cause, and stand-ins are off",
-        SpareReason::NotTheWriter => "the pod is not what is filling the disk",
+        SpareReason::Reserved => {
+            "the pod's limit is no more than its request, and the kubelet would not evict it if it \
+             were running"
+        }
+        SpareReason::ProtectOff => "the kubelet would not pick the pod, and Protect is off",
+        SpareReason::NotTheCause => {
+            "the pod is neither the largest grower nor the kubelet's choice"
+        }
         SpareReason::HigherPriority => {
             "the pod is not the cause, and the one that it would save has a lower priority"
         }
         SpareReason::TooSmall => {
-            "the agent cannot help: the pod would not give back enough in time"
+            "the pod is not the cause, and would not give back enough to stand in"
         }
-        SpareReason::ProtectOff => "a healthy pod ranks ahead, and Protect is off",
-    };
-    text.into()
+        SpareReason::UsageUnknown => "the pod's usage is unknown",
+        SpareReason::KernelMakesRoom => "the kernel can make the room, out of page cache or swap",
+        SpareReason::OnlyTheReclaimIsMissing => "the minimum reclaim alone is not worth a kill",
+    }
 }
 
 /// As in "memory.available is 130Mi and falling 80Mi/s, within 24Mi of the hard threshold of 100Mi".
@@ -169,7 +184,7 @@ fn cause(uid: &str, shortage: &Shortage, blame: &Blame, blamed: Option<&Pod>) ->
         Cause::Pod(it) if it == uid => "this pod".into(),
         Cause::Pod(_) => name(blamed),
         Cause::Daemons => "usage that no pod accounts for".into(),
-        Cause::Nothing => return "nothing has grown lately".into(),
+        Cause::Nothing => return "nothing has lately grown by enough to explain it".into(),
     };
     if let Some(step) = growth.next_step.map(Quantity::bytes) {
         return format!(

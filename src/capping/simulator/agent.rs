@@ -1,11 +1,13 @@
 //! The real killer and policy, with the model in place of the host, the disks and the API server.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use clap::Parser;
+use serde_json::{Value, json};
 
-use super::model::{Gauge, History, Node, Phase, jitter};
+use super::model::{Gauge, History, Node, Phase, PodScript, jitter};
 use crate::capping::Flags;
 use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
 use crate::capping::killer::{
@@ -13,7 +15,8 @@ use crate::capping::killer::{
 };
 use crate::capping::policy::{Act, Stop};
 use crate::capping::report::{explain, explain_sparing};
-use crate::cluster::pod::{Container, Request, StoredDeletion};
+use crate::cluster::pod::StoredDeletion;
+use crate::cluster::pod::tests::pod_from;
 use crate::cluster::{Deletion, Pod};
 use crate::eviction::{Amount, Filesystem, Reading, Readings, Signal, Threshold};
 use crate::host::{MemoryUse, PodCgroup, PodDisk, Space, Tally};
@@ -43,6 +46,8 @@ pub struct Gracecap {
     next_space: f64,
     next_walk: f64,
     next_healthy_walk: f64,
+    /// When the slow walk of each of these pods is over.
+    slow_walks: BTreeMap<usize, f64>,
 }
 
 impl Gracecap {
@@ -53,8 +58,16 @@ impl Gracecap {
             flags: Flags,
         }
         static DEFAULTS: LazyLock<Flags> = LazyLock::new(|| Words::parse_from(["gracecap"]).flags);
-        let killer = Killer::new(Flags { act_ahead, ..DEFAULTS.clone() }, settings(history));
-        Self { killer, plan: None, next_space: 0.0, next_walk: 0.0, next_healthy_walk: 0.0 }
+        let mut killer = Killer::new(Flags { act_ahead, ..DEFAULTS.clone() }, settings(history));
+        killer.grant_real_time(history.lateness == 0.0);
+        Self {
+            killer,
+            plan: None,
+            next_space: 0.0,
+            next_walk: 0.0,
+            next_healthy_walk: 0.0,
+            slow_walks: BTreeMap::new(),
+        }
     }
 
     /// What the disk threads would have sent by now.
@@ -81,11 +94,20 @@ impl Gracecap {
                 if !to_walk.is_terminating {
                     self.next_healthy_walk = node.time + 1.0;
                 }
-                let used = node.files(index(&to_walk.uid), WALK_TAKES);
+                let (pod, mut age, mut lasts) = (index(&to_walk.uid), WALK_TAKES, 20.0);
+                if let Some(takes) = node.pods[pod].script.slow_walk {
+                    if node.time < *self.slow_walks.entry(pod).or_insert(node.time + takes) {
+                        continue;
+                    }
+                    // It rests for four times as long as it took.
+                    self.slow_walks.insert(pod, node.time + 5.0 * takes);
+                    (age, lasts) = (takes / 2.0, lasts + 5.0 * takes);
+                }
+                let used = node.files(pod, age);
                 let config_maps =
                     Some(Tally { device: 1, bytes: bytes(used), inodes: 1, reserved: 0 });
                 let disk = Ok(PodDisk { config_maps, ..PodDisk::default() });
-                let walked = Walked { disk, good_until: host.now() + Duration::from_secs(20) };
+                let walked = Walked { disk, good_until: instant(node.time + lasts) };
                 updates.push(DiskUpdate {
                     spaces: spaces(),
                     walked: Some((to_walk.uid.clone(), walked)),
@@ -164,6 +186,29 @@ fn settings(history: &History) -> Settings {
     }
 }
 
+/// The parts of its object that the agent draws conclusions from, to be read as a real one is.
+fn manifest(script: &PodScript) -> Value {
+    let amounts = |memory: Option<f64>, disk: Option<f64>| {
+        let quantity = |mib: Option<f64>| mib.map(|mib| bytes(mib).to_string());
+        json!({"memory": quantity(memory), "ephemeral-storage": quantity(disk)})
+    };
+    let mut main = json!({"resources": {
+        "requests": amounts(Some(script.memory_request), Some(script.disk_request)),
+        "limits": amounts(script.memory_limit, script.disk_limit),
+    }});
+    if script.has_pre_stop_hook {
+        main["lifecycle"] = json!({"preStop": {"exec": {}}});
+    }
+    let mut metadata = json!({});
+    if script.is_stateful {
+        metadata["labels"] = json!({"statefulset.kubernetes.io/pod-name": script.name});
+    }
+    if script.is_stateful && !script.is_orphan {
+        metadata["ownerReferences"] = json!([{"kind": "StatefulSet"}]);
+    }
+    json!({"metadata": metadata, "spec": {"priority": script.priority, "containers": [main]}})
+}
+
 static START: LazyLock<Instant> = LazyLock::new(Instant::now);
 
 fn instant(time: f64) -> Instant {
@@ -216,18 +261,9 @@ impl ModelHost<'_, '_> {
             deletion,
             finished: state.is_finished,
             is_evicted: state.is_evicted && state.is_finished,
-            is_stateful: script.is_stateful,
             is_dry_run: script.is_dry_run,
             last_call: script.wants_a_last_call.then_some(Ok(Vec::new())),
-            storage_limit: script.disk_limit.map(bytes),
-            priority: script.priority,
-            memory_request: Request::of(bytes(script.memory_request)),
-            storage_request: Request::of(bytes(script.disk_request)),
-            containers: vec![Container {
-                may_lack_sigterm: script.has_pre_stop_hook,
-                ..Container::default()
-            }],
-            ..Pod::default()
+            ..pod_from(manifest(script))
         };
         if state.is_deleted && state.phase == Phase::Gone { pod.removed(self.now()) } else { pod }
     }
@@ -256,13 +292,7 @@ impl Host for ModelHost<'_, '_> {
             tmpfs: 0,
         };
         let memory = (pod.phase != Phase::Gone).then_some(memory);
-        let memory_limit = pod.script.memory_limit.filter(|_| pod.is_deleted).map(bytes);
-        PodSample {
-            has_processes: Some(pod.has_processes()),
-            memory,
-            memory_limit,
-            ..PodSample::default()
-        }
+        PodSample { has_processes: Some(pod.has_processes()), memory, ..PodSample::default() }
     }
 
     fn written(&self, _: u64, _: &[&str]) -> Result<Written, String> {

@@ -6,7 +6,7 @@
 use super::dice::Dice;
 use super::model::{Curve, Gauge, History, Node, PodScript};
 use super::profiles::Profile;
-use super::workloads::{Growth, Workload};
+use super::workloads::{Growth, Workload, reserve};
 
 /// 1 GB/s, in MiB per second.
 const FASTEST_DISK: f64 = 1e9 / 1_048_576.0;
@@ -25,11 +25,16 @@ pub struct Case {
 }
 
 impl Case {
+    /// Whether the pod is to get only the kubelet's own treatment.
+    pub fn is_promised(&self, pod: &PodScript) -> bool {
+        pod.is_stateful || pod.is_reserved(self.is_on_disk)
+    }
+
     /// Whether the only causes are drains that an agent may end, growing at a finite rate.
     pub fn is_caused_by_stateless_drains(&self) -> bool {
         let mut causes = self.history.pods.iter().filter(|pod| pod.is_cause).peekable();
         causes.peek().is_some()
-            && causes.all(|pod| pod.drains.is_some() && !pod.is_stateful && !pod.is_dry_run)
+            && causes.all(|pod| pod.drains.is_some() && !pod.is_dry_run && !self.is_promised(pod))
             && self.rate.is_finite()
     }
 }
@@ -37,7 +42,7 @@ impl Case {
 pub fn generate(seed: u64) -> Case {
     let dice = &mut Dice::new(seed);
     let (profile, workload) = (dice.pick(&Profile::ALL), dice.pick(&Workload::ALL));
-    let is_on_disk = !workload.is_about_cache() && dice.chance(0.4);
+    let is_on_disk = dice.chance(workload.share_on_disk());
     let mut history = empty_node(profile, dice);
     add_pods(&mut history, workload.drains(dice), dice);
 
@@ -55,6 +60,12 @@ pub fn generate(seed: u64) -> Case {
     fill(&mut history, is_on_disk, wanted);
     let room = headroom(&history, is_on_disk, workload == Workload::Daemon);
     workload.add_to(&mut history, Growth { is_on_disk, rate, room }, dice);
+    reserve_steady_drains(&mut history, dice);
+    if dice.chance(0.1) {
+        for pod in &mut history.pods {
+            pod.slow_walk = pod.slow_walk.or(dice.chance(0.3).then(|| dice.scaled(0.2, 10.0)));
+        }
+    }
     let ends = history.pods.iter().filter_map(|pod| Some(pod.drains?.1));
     history.length = ends.fold(0.0, f64::max) + 40.0;
     Case { profile, workload, is_on_disk, rate, history }
@@ -97,6 +108,7 @@ fn add_pods(history: &mut History, drains: usize, dice: &mut Dice) {
         drain.drains = Some((deleted, deleted + dice.between(40.0, 200.0)));
         drain.has_pre_stop_hook = dice.chance(0.2);
         drain.is_stateful = dice.chance(0.25);
+        drain.is_orphan = drain.is_stateful && dice.chance(0.25);
         drain.memory_limit = dice
             .chance(0.25)
             .then(|| (drain.memory.base * dice.scaled(1.3, 4.0)).max(drain.memory_request) + 4.0);
@@ -123,6 +135,15 @@ fn add_pods(history: &mut History, drains: usize, dice: &mut Dice) {
         history
             .pods
             .push(PodScript { completes, ..pod("job".into(), rooms, (0.01, 0.1), 0.7, dice) });
+    }
+}
+
+/// A drain that grows within its reservation is a workload of its own.
+fn reserve_steady_drains(history: &mut History, dice: &mut Dice) {
+    for pod in &mut history.pods {
+        if pod.drains.is_some() && !pod.has_grown_by(f64::INFINITY) && dice.chance(0.2) {
+            reserve(pod, 0.0);
+        }
     }
 }
 

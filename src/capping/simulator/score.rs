@@ -6,7 +6,7 @@ use std::cell::LazyCell;
 
 use super::agent::{Agent, NoAgent};
 use super::generate::{Case, LITTLE_MEMORY};
-use super::model::{Damage, Gauge, History, Node};
+use super::model::{Damage, Gauge, History, Node, PodState};
 
 pub fn play<'a>(history: &'a History, agent: &mut dyn Agent) -> Node<'a> {
     let mut node = Node::new(history);
@@ -29,28 +29,42 @@ pub enum Count {
     ByDrains,
     HarmedByDrains,
     HealthyLost,
+    /// The same, leaving out the histories that a stateful or reserved drain caused.
+    LostToOthers,
     /// Histories that lost more healthy pods than with no agent.
     MadeWorse,
     Kills,
     Needless,
     /// Kills on a node that, with no agent, never met a threshold.
     NeverMet,
-    /// Kills of drains that did not grow.
-    DidNotGrow,
-    Stateful,
-    /// Kills of stateful drains that no kubelet would have evicted by then, had they been running.
-    StatefulTooSoon,
+    /// Kills of drains that had not grown, and were not the kubelet's choice. Limit's do not count.
+    Groundless,
+    /// Squeezes of drains that had not grown, on a node that never met a threshold.
+    GroundlessSqueezes,
+    /// Kills of stateful or reserved drains, and those of them that were not the kubelet's choice.
+    Promised,
+    PromisedTooSoon,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Score([usize; Count::StatefulTooSoon as usize + 1]);
+pub struct Score([usize; Count::PromisedTooSoon as usize + 1]);
 
 impl Score {
     pub fn of(case: &Case, played: &Node, alone: &Node) -> Self {
         let harmed = played.harm != Damage::default();
         let by_drains = case.is_caused_by_stateless_drains();
         let kills = || played.kills.iter().map(|(at, pod)| (*at, &played.pods[*pod]));
-        let stateful = || kills().filter(|(_, pod)| pod.script.is_stateful);
+        let is_too_soon = |(at, pod): &(f64, &PodState)| {
+            *at < pod.evictable_from
+                && pod.script.disk_limit.is_none_or(|limit| pod.script.disk.at(*at) <= limit)
+        };
+        let promised = || kills().filter(|(_, pod)| case.is_promised(pod.script));
+        let by_a_promised_drain =
+            case.history.pods.iter().any(|pod| pod.is_cause && case.is_promised(pod));
+        let groundless =
+            kills().filter(is_too_soon).filter(|(at, it)| !it.script.has_grown_by(*at));
+        let idle_squeezes = (played.squeezes.iter())
+            .filter(|(at, pod)| !played.pods[*pod].script.has_grown_by(*at));
         let mut score = Self::default();
         for (count, number) in [
             (Count::Histories, 1),
@@ -58,13 +72,21 @@ impl Score {
             (Count::ByDrains, by_drains.into()),
             (Count::HarmedByDrains, (harmed && by_drains).into()),
             (Count::HealthyLost, played.healthy_lost as usize),
+            (
+                Count::LostToOthers,
+                if by_a_promised_drain { 0 } else { played.healthy_lost as usize },
+            ),
             (Count::MadeWorse, (played.healthy_lost > alone.healthy_lost).into()),
             (Count::Kills, kills().count()),
             (Count::Needless, needless_kills(played)),
             (Count::NeverMet, if meets_a_threshold(alone) { 0 } else { kills().count() }),
-            (Count::DidNotGrow, kills().filter(|(_, pod)| !pod.script.grows()).count()),
-            (Count::Stateful, stateful().count()),
-            (Count::StatefulTooSoon, stateful().filter(|(at, it)| *at < it.evictable_from).count()),
+            (Count::Groundless, groundless.count()),
+            (
+                Count::GroundlessSqueezes,
+                idle_squeezes.filter(|_| !meets_a_threshold(played)).count(),
+            ),
+            (Count::Promised, promised().count()),
+            (Count::PromisedTooSoon, promised().filter(is_too_soon).count()),
         ] {
             score.0[count as usize] = number;
         }
@@ -109,11 +131,11 @@ struct Replay<'a> {
 
 impl Agent for Replay<'_> {
     fn turn(&mut self, node: &mut Node) -> f64 {
-        let mut replay = |steps: &mut &[(f64, usize)], take: fn(&mut Node, usize)| {
-            let due = steps.partition_point(|(at, _)| *at <= node.time);
-            steps[..due].iter().for_each(|(_, pod)| take(node, *pod));
-            *steps = &steps[due..];
-            steps.first().map_or(f64::INFINITY, |(at, _)| *at)
+        let mut replay = |acts: &mut &[(f64, usize)], take: fn(&mut Node, usize)| {
+            let due = acts.partition_point(|(at, _)| *at <= node.time);
+            acts[..due].iter().for_each(|(_, pod)| take(node, *pod));
+            *acts = &acts[due..];
+            acts.first().map_or(f64::INFINITY, |(at, _)| *at)
         };
         let next_kill = replay(&mut self.kills, |node, pod| node.kill(pod));
         next_kill.min(replay(&mut self.squeezes, |node, pod| node.squeeze(pod)))

@@ -8,19 +8,21 @@ use super::generate::{Case, generate};
 use super::model::Node;
 use super::score::{Count, Score, play, timeline};
 
-const COLUMNS: [(&str, Count); 12] = [
+const COLUMNS: [(&str, Count); 14] = [
     ("Histories", Count::Histories),
     ("Harmed", Count::Harmed),
     ("By drains", Count::ByDrains),
     ("Of those harmed", Count::HarmedByDrains),
     ("Healthy lost", Count::HealthyLost),
+    ("Not to promises", Count::LostToOthers),
     ("Made worse", Count::MadeWorse),
     ("Kills", Count::Kills),
     ("Needless", Count::Needless),
     ("Never met", Count::NeverMet),
-    ("Did not grow", Count::DidNotGrow),
-    ("Stateful", Count::Stateful),
-    ("Too soon", Count::StatefulTooSoon),
+    ("No grounds", Count::Groundless),
+    ("Idle squeezes", Count::GroundlessSqueezes),
+    ("Promised", Count::Promised),
+    ("Too soon", Count::PromisedTooSoon),
 ];
 
 pub type NewAgent = fn(&Case) -> Box<dyn Agent>;

@@ -40,6 +40,21 @@ pub enum Workload {
     HealthyLeak,
     /// A system daemon grows as a plateau does.
     Daemon,
+    /// A drain within its request grows and will stop. Another, with no request, leaks faster.
+    TwoGrowers,
+    /// A stateful drain grows as a plateau does, and a stateless one at a fraction of its rate.
+    StatefulCause,
+    /// A drain grows as a plateau does, within a limit that is its request. An idle pod with no
+    /// request holds much of the rest.
+    Reserved,
+    /// A healthy pod's heap rises and falls, and a drain flushes. Together they stop just short.
+    HeapAndFlush,
+    /// A healthy pod passes the threshold for a moment, again and again. A steady stateful drain heads
+    /// the ranking.
+    Spike,
+    /// A daemon fills the disk, and every healthy pod is slow to walk. A stateful pod that ranks behind
+    /// them is deleted a minute or more later.
+    SlowWalks,
 }
 
 #[derive(Clone, Copy)]
@@ -51,7 +66,7 @@ pub struct Growth {
 }
 
 impl Workload {
-    pub const ALL: [Self; 17] = [
+    pub const ALL: [Self; 23] = [
         Self::Steady,
         Self::Leak,
         Self::Steps,
@@ -69,15 +84,27 @@ impl Workload {
         Self::Heap,
         Self::HealthyLeak,
         Self::Daemon,
+        Self::TwoGrowers,
+        Self::StatefulCause,
+        Self::Reserved,
+        Self::HeapAndFlush,
+        Self::Spike,
+        Self::SlowWalks,
     ];
 
-    pub fn is_about_cache(self) -> bool {
-        matches!(self, Self::Cache | Self::HotCache)
+    pub fn share_on_disk(self) -> f64 {
+        match self {
+            Self::Cache | Self::HotCache => 0.0,
+            Self::SlowWalks => 1.0,
+            _ => 0.4,
+        }
     }
 
     pub fn drains(self, dice: &mut Dice) -> usize {
         match self {
             Self::Several => dice.pick(&[2, 3, 4]),
+            Self::SlowWalks => 1,
+            Self::TwoGrowers | Self::StatefulCause => dice.pick(&[2, 3]),
             Self::NodeDrain => dice.pick(&[4, 6, 8, 12]),
             _ => dice.pick(&[1, 2, 3]),
         }
@@ -89,7 +116,7 @@ impl Workload {
             Self::Jump if is_on_disk => f64::INFINITY,
             Self::Jump => fastest,
             Self::NodeDrain | Self::HotCache => dice.scaled(1.0, 50.0),
-            Self::Steps | Self::Heap => dice.scaled(1.0, 200.0),
+            Self::Steps | Self::Heap | Self::HeapAndFlush => dice.scaled(1.0, 200.0),
             _ => dice.scaled(1.0, fastest),
         }
     }
@@ -104,8 +131,9 @@ impl Workload {
         };
         let healthy = history.pods.iter().position(|pod| pod.drains.is_none()).unwrap();
         let grow = |pod: &mut PodScript, shape| {
-            let curve = if is_on_disk { &mut pod.disk } else { &mut pod.memory };
-            (curve.from, curve.shape, pod.is_cause) = (from, shape, true);
+            pod.is_cause = true;
+            let curve = curve(pod, is_on_disk);
+            (curve.from, curve.shape) = (from, shape);
         };
         let endless = |rate| Shape::Ramp { rate, amount: f64::INFINITY };
         let bounded = Shape::Ramp { rate, amount };
@@ -180,6 +208,54 @@ impl Workload {
                 }
             }
             Self::HealthyLeak => grow(&mut pods[healthy], endless(rate)),
+            Self::TwoGrowers => {
+                grow(&mut pods[0], Shape::Ramp { rate: rate / 4.0, amount: room / 2.0 });
+                grow(&mut pods[1], endless(rate * dice.between(0.5, 1.0)));
+                stay_within_request(&mut pods[0], room);
+                (pods[1].memory_request, pods[1].disk_request) = (0.0, 0.0);
+            }
+            Self::StatefulCause => {
+                let share = dice.between(0.25, 0.6);
+                grow(&mut pods[0], bounded);
+                grow(&mut pods[1], Shape::Ramp { rate: rate * share, amount: amount * share });
+                pods[..2].iter_mut().for_each(|pod| stay_within_request(pod, amount));
+                (pods[0].is_stateful, pods[1].is_stateful) = (true, false);
+            }
+            Self::Reserved => {
+                grow(&mut pods[0], bounded);
+                reserve(&mut pods[0], amount);
+                let idle = pods.last_mut().unwrap();
+                (idle.memory_request, idle.disk_request) = (0.0, 0.0);
+            }
+            Self::HeapAndFlush => {
+                let flush = room * dice.between(0.1, 0.3);
+                let heap = (room - flush - dice.between(0.0, 32.0)).max(0.0);
+                grow(&mut pods[healthy], saw(rate * 10.0, heap, dice));
+                grow(&mut pods[0], Shape::Ramp { rate: flush / 10.0, amount: flush });
+                curve(&mut pods[0], is_on_disk).from += 20.0;
+            }
+            Self::Spike => {
+                let (amount, hold) = (room + dice.between(10.0, 50.0), dice.between(0.1, 1.0));
+                let period = dice.between(5.0, 20.0);
+                grow(&mut pods[healthy], Shape::Saw { rate: amount / 0.5, amount, hold, period });
+                stay_within_request(&mut pods[healthy], amount);
+                let drain = &mut pods[0];
+                (drain.is_stateful, drain.priority) = (true, -1000);
+                (drain.memory_request, drain.disk_request) = (0.0, 0.0);
+            }
+            Self::SlowWalks => {
+                // So many small pods are ahead that the kubelet takes minutes to evict them.
+                let small =
+                    PodScript { priority: -1000, disk: Curve::flat(0.1), ..PodScript::default() };
+                pods.extend(vec![small; 110_usize.saturating_sub(pods.len()).min(40)]);
+                for pod in &mut pods[healthy..] {
+                    pod.slow_walk = Some(dice.scaled(1.0, 30.0));
+                }
+                let deleted = from + dice.between(60.0, 180.0);
+                (pods[0].drains, pods[0].is_stateful) = (Some((deleted, deleted + 60.0)), true);
+                stay_within_request(&mut pods[0], 0.0);
+                (history.daemons_disk.from, history.daemons_disk.shape) = (from, bounded);
+            }
             Self::Daemon => {
                 let curve = if is_on_disk {
                     &mut history.daemons_disk
@@ -190,6 +266,22 @@ impl Workload {
             }
         }
     }
+}
+
+fn curve(pod: &mut PodScript, is_on_disk: bool) -> &mut Curve {
+    if is_on_disk { &mut pod.disk } else { &mut pod.memory }
+}
+
+/// Gives the pod requests that cover what it holds and this much more.
+fn stay_within_request(pod: &mut PodScript, more: f64) {
+    pod.memory_request = 1.5 * pod.memory.base + pod.cache.base + more;
+    (pod.disk_request, pod.memory_limit) = (1.5 * pod.disk.base + more, None);
+}
+
+/// The same, with limits that are those requests.
+pub fn reserve(pod: &mut PodScript, more: f64) {
+    stay_within_request(pod, more);
+    (pod.memory_limit, pod.disk_limit) = (Some(pod.memory_request), Some(pod.disk_request));
 }
 
 fn saw(rate: f64, amount: f64, dice: &mut Dice) -> Shape {

@@ -13,6 +13,8 @@ use crate::syntax::parse_catchable_signal;
 
 /// The exit code of a container that SIGKILL ended.
 const KILLED: i32 = 128 + 9;
+/// A StatefulSet gives its pods this, and it stays when `--cascade=orphan` takes the owner away.
+const STATEFUL_SET_LABEL: &str = "statefulset.kubernetes.io/pod-name";
 
 /// A pod by its object alone. Each item of a list is cut down to this as soon as it is read.
 #[derive(Deserialize)]
@@ -31,6 +33,7 @@ impl From<Wire> for Parsed {
             metadata.deletion_timestamp.map(|timestamp| StoredDeletion { timestamp, period });
         // Of any API group: OpenKruise and TiDB have StatefulSets of their own, for the same pods.
         let is_stateful = metadata.owner_references.iter().any(|it| it.kind == "StatefulSet")
+            || metadata.labels.contains_key(STATEFUL_SET_LABEL)
             || spec.volumes.iter().any(|it| it.persistent_volume_claim.is_some());
         let template_hash = metadata.labels.get("pod-template-hash");
         let controller =
@@ -73,6 +76,7 @@ impl From<Wire> for Parsed {
             pre_stop_sleep_seconds: sleep.try_into().unwrap_or_default(),
             last_call: metadata.annotations.last_call.map(|it| last_call::parse(&it, &containers)),
             memory_request: spec.total(|it| it.memory, |it| it.allocated(&status)),
+            has_reserved_memory: spec.has_reserved_memory(&status),
             storage_request: spec.total(|it| it.storage, |it| &it.resources.requests),
             storage_limit: Some(
                 spec.total(|it| it.storage, |it| &it.resources.limits).with_sidecars,
@@ -97,6 +101,22 @@ impl From<Wire> for Parsed {
 impl Spec {
     pub(super) fn all_containers(&self) -> impl Iterator<Item = &ContainerSpec> {
         self.init_containers.iter().chain(&self.containers)
+    }
+
+    /// A plain init container that has done its work needs no limit. A resize counts once it is granted.
+    fn has_reserved_memory(&self, status: &Status) -> bool {
+        let memory = |amounts: &Amounts| amounts.memory.map(|it| it.0).filter(|it| *it > 0);
+        let is_reserved =
+            |limits, requests| memory(limits).is_some_and(|limit| Some(limit) <= memory(requests));
+        let is_done = |container: &&ContainerSpec| {
+            let exit = status.of(container).and_then(|it| it.state.terminated.as_ref());
+            !container.is_sidecar() && exit.is_some_and(|it| it.exit_code == 0)
+        };
+        let mut running =
+            self.init_containers.iter().filter(|it| !is_done(it)).chain(&self.containers);
+        is_reserved(&self.resources.limits, &self.resources.requests)
+            || (!self.containers.is_empty()
+                && running.all(|it| is_reserved(it.limits(status), it.allocated(status))))
     }
 
     fn total<'a>(
@@ -140,6 +160,10 @@ impl ContainerSpec {
             own.allocated_resources.as_ref().or(own.resources.as_ref().map(|it| &it.requests))
         });
         granted.unwrap_or(&self.resources.requests)
+    }
+
+    fn limits<'a>(&'a self, status: &'a Status) -> &'a Amounts {
+        &status.of(self).and_then(|own| own.resources.as_ref()).unwrap_or(&self.resources).limits
     }
 
     fn with_status(&self, is_init: bool, status: &Status) -> Container {

@@ -34,7 +34,7 @@ pub struct Pod {
     pub excluded: bool,
     /// `--enforce-namespace` leaves its namespace out.
     pub is_dry_run: bool,
-    /// A StatefulSet owns it or it mounts a claim, and the operator does not count it as stateless.
+    /// A StatefulSet owns or owned it or it mounts a claim, and the operator does not count it as stateless.
     pub is_stateful: bool,
     /// For a mirror pod, its static pod's config hash.
     pub mirror_of: Option<String>,
@@ -60,6 +60,8 @@ pub struct Pod {
     /// The signals that it asks for before a kill, or else what is wrong with its annotation.
     pub last_call: Option<Result<Vec<Call>, String>>,
     pub memory_request: Request,
+    /// It can take no more memory than it has requested.
+    pub has_reserved_memory: bool,
     pub storage_request: Request,
     pub storage_limit: Option<u64>,
     /// The disk-backed ones.

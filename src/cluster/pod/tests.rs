@@ -40,6 +40,34 @@ fn the_request_is_the_most_that_runs_at_once_plus_overhead() {
     assert_eq!(request(json!({"containers": [{}], "overhead": {"memory": "5"}})), 0);
 }
 
+#[test]
+fn memory_is_reserved_if_nothing_that_may_still_run_can_take_more_than_it_requests() {
+    let amounts =
+        |request, limit| json!({"requests": {"memory": request}, "limits": {"memory": limit}});
+    let fixed = json!({"name": "main", "resources": amounts("1Gi", "1024Mi")});
+    let (init, sidecar) = (container("init", "1", false), container("sidecar", "1", true));
+    let exited = |name, code| json!({"initContainerStatuses": [{"name": name, "state": {"terminated": {"exitCode": code}}}]});
+    let granted = |limit| json!({"containerStatuses": [{"name": "main", "resources": amounts("1Gi", limit)}]});
+    let raised = json!({"name": "main", "resources": amounts("1Gi", "2Gi")});
+    for (spec, status, expected) in [
+        (json!({"containers": [fixed]}), json!({}), true),
+        (json!({"containers": [raised]}), json!({}), false),
+        (json!({"containers": [{"resources": amounts("0", "0")}]}), json!({}), false),
+        (json!({"containers": [fixed, {}]}), json!({}), false),
+        (json!({"containers": [{}], "resources": amounts("1Gi", "1Gi")}), json!({}), true),
+        (json!({"containers": [{}], "resources": amounts("1Gi", "2Gi")}), json!({}), false),
+        (json!({"containers": [fixed], "initContainers": [init]}), json!({}), false),
+        (json!({"containers": [fixed], "initContainers": [init]}), exited("init", 1), false),
+        (json!({"containers": [fixed], "initContainers": [init]}), exited("init", 0), true),
+        (json!({"containers": [fixed], "initContainers": [sidecar]}), exited("sidecar", 0), false),
+        (json!({"containers": [fixed]}), granted("2Gi"), false),
+        (json!({"containers": [raised]}), granted("1Gi"), true),
+    ] {
+        let object = json!({"metadata": {}, "spec": spec, "status": status});
+        assert_eq!(pod_from(object.clone()).has_reserved_memory, expected, "{object}");
+    }
+}
+
 fn owned_by(api_version: &str, kind: &str) -> Value {
     let owner = json!({"apiVersion": api_version, "kind": kind, "controller": true});
     json!({"metadata": {"ownerReferences": [owner], "labels": {"app": "runner"}}})
@@ -56,6 +84,7 @@ fn a_pod_is_stateful_by_its_stateful_set_or_its_claim() {
         (owned_by("apps/v1", "StatefulSet"), true),
         (owned_by("apps.kruise.io/v1beta1", "StatefulSet"), true),
         (with_volume("persistentVolumeClaim"), true),
+        (json!({"metadata": {"labels": {"statefulset.kubernetes.io/pod-name": "orphan-0"}}}), true),
         (owned_by("apps/v1", "ReplicaSet"), false),
         (with_volume("ephemeral"), false),
         (with_volume("hostPath"), false),
@@ -298,6 +327,7 @@ fn every_field_that_is_read_has_the_apis_name() {
             is_of_a_deployment: false,
         })),
         is_evicted: true,
+        has_reserved_memory: false,
         finalizers: vec!["keep".into()],
         ready: true,
         finished: true,

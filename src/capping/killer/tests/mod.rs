@@ -125,6 +125,13 @@ impl Node {
         acts.collect()
     }
 
+    /// After a calm turn, has a pod of 900 MiB take the node below the agent's own threshold.
+    fn leak(&mut self, uid: &str) {
+        assert_eq!(self.acts(), []);
+        self.tree.put(&format!("{PODS}/pod{uid}/memory.current"), (1850 * MI).to_string());
+        self.set_available(50);
+    }
+
     fn killed(&self, uid: &str) -> Vec<&'static str> {
         let switch = |id| fs::read(self.tree.path(&format!("{PODS}/pod{uid}/{id}/cgroup.kill")));
         let ids = ["sandbox", "main", "sidecar"].into_iter();
@@ -153,9 +160,7 @@ fn only_the_deleted_pod_is_killed_and_only_under_pressure() {
     let mut node = Node::new(&[]);
     node.add("healthy", 20, json!({}));
     node.add("drainer", 900, deleted());
-    assert_eq!(node.acts(), []);
-    node.tree.put(&format!("{PODS}/poddrainer/memory.current"), (1850 * MI).to_string());
-    node.set_available(50);
+    node.leak("drainer");
     assert_eq!(
         node.acts(),
         [Act::Cap, Act::Signal { stop: Stop::Kill, first: true }].map(|it| ("drainer".into(), it))
@@ -170,7 +175,7 @@ fn a_pod_that_the_kubelet_has_failed_is_a_candidate_unless_the_flag_is_off() {
     for (flags, expected) in [(&[][..], 3), (&["--include-stopping-pods=false"], 0)] {
         let mut node = Node::new(flags);
         node.add("job", 900, failed.clone());
-        node.set_available(50);
+        node.leak("job");
         node.acts();
         assert_eq!(node.killed("job").len(), expected, "{flags:?}");
     }
@@ -276,7 +281,7 @@ fn a_dry_run_holds_nothing_that_can_signal() {
     let mut node = Node::new(&["--dry-run"]);
     assert!(matches!(node.mode, Mode::DryRun));
     node.add("drainer", 900, deleted());
-    node.set_available(50);
+    node.leak("drainer");
     assert_eq!(node.acts(), [("drainer".into(), Act::Cap)]);
     assert_eq!(node.acts(), []);
     assert!(node.killed("drainer").is_empty());
@@ -315,6 +320,7 @@ fn free_swap_spares_a_drain_only_if_pods_may_use_it() {
                 node.tree.put(&format!("{PODS}/poddrainer/{id}/memory.{file}"), content);
             }
         }
+        node.leak("drainer");
         node.tree.put(
             "proc/meminfo",
             "MemTotal: 4194304 kB\nMemAvailable: 51200 kB\nSwapFree: 15000000 kB",
@@ -325,27 +331,29 @@ fn free_swap_spares_a_drain_only_if_pods_may_use_it() {
 
 #[test]
 fn mirror_and_critical_pods_are_never_signalled() {
-    let mut node = Node::new(&[]);
     let annotations = json!({"kubernetes.io/config.mirror": "hash"});
-    node.add("mirror", 900, deleted_with(["metadata", "annotations"], annotations));
-    node.add("critical", 900, deleted_with(["spec", "priority"], json!(2_000_000_000)));
-    node.set_available(50);
-    assert_eq!(node.acts(), []);
+    for (object, acts) in [
+        (deleted_with(["metadata", "annotations"], annotations), 0),
+        (deleted_with(["spec", "priority"], json!(2_000_000_000)), 0),
+        (deleted_with(["spec", "priority"], json!(1_999_999_999)), 2),
+    ] {
+        let mut node = Node::new(&[]);
+        node.add("leaker", 900, object);
+        node.leak("leaker");
+        assert_eq!(node.acts().len(), acts);
+    }
 }
 
 #[test]
 fn files_that_vanish_or_hold_garbage_kill_nobody_and_wedge_nothing() {
-    let files =
-        ["poddrainer/memory.current", "poddrainer/memory.stat", "podhealthy/memory.current"];
-    let files = files.map(|file| format!("{PODS}/{file}"));
+    let files = ["memory.current", "memory.stat"].map(|file| format!("{PODS}/poddrainer/{file}"));
     for file in files.iter().map(String::as_str).chain(["proc/meminfo"]) {
         for broken in [None, Some(&b""[..]), Some(b"\xff\0 -1\n"), Some(b"99999999999999999999999")]
         {
             let mut node = Node::new(&[]);
             node.add("healthy", 20, json!({}));
             node.add("drainer", 900, deleted());
-            node.acts();
-            node.set_available(50);
+            node.leak("drainer");
             let sound = fs::read(node.tree.path(file)).unwrap();
             match broken {
                 Some(content) => drop(node.tree.put(file, content)),
@@ -353,11 +361,34 @@ fn files_that_vanish_or_hold_garbage_kill_nobody_and_wedge_nothing() {
             }
             assert_eq!(node.acts(), [], "{file}: {broken:?}");
             node.tree.put(file, sound);
-            // A stand-in goes only once the fall has settled.
-            node.host.1 += Duration::from_secs(20);
-            node.add("drainer", 900, deleted());
             assert_eq!(node.acts().len(), 2, "{file}: {broken:?}");
         }
+    }
+}
+
+#[test]
+fn an_unreadable_neighbour_keeps_a_drain_from_being_taken_for_the_head() {
+    let mut node = Node::new(&["--eviction-hard=memory.available<2000Mi"]);
+    node.add("healthy", 20, json!({}));
+    node.add("drainer", 900, deleted());
+    fs::remove_file(node.tree.path(&format!("{PODS}/podhealthy/memory.current"))).unwrap();
+    (0..30).for_each(|_| assert_eq!(node.acts(), []));
+    node.add("healthy", 20, json!({}));
+    assert_eq!(node.acts().len(), 2);
+}
+
+#[test]
+fn a_drain_is_reserved_by_its_own_object() {
+    for (limit, acts) in [("2000Mi", 0), ("2001Mi", 2)] {
+        let mut node = Node::new(&[]);
+        let resources = json!({"requests": {"memory": "2000Mi"}, "limits": {"memory": limit}});
+        node.add(
+            "drainer",
+            900,
+            deleted_with(["spec", "containers"], json!([{"resources": resources}])),
+        );
+        node.leak("drainer");
+        assert_eq!(node.acts().len(), acts, "with a limit of {limit}");
     }
 }
 
@@ -419,7 +450,7 @@ fn status_foretells_what_the_killer_then_does() {
 
         Terminating pods, ranked among 3 by MemAvailable:
         RANK  POD        MEMORY  DISK     VERDICT                        WHY
-        2     /small     10Mi    unknown  spared                         MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, but other pods cover the shortfall. Cause: /drainer grew by 950Mi in 1 s
+        2     /small     10Mi    unknown  spared                         MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, but another terminating pod goes first. Cause: /drainer grew by 950Mi in 1 s
         3     /drainer   1.8Gi   unknown  will be capped, to end in 0 s  Protect: MemAvailable is 50Mi and falling 950Mi/s, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 1 s
         -     /critical  30Mi    unknown  exempt                         it is static, system-critical or the agent itself
     "#]].assert_eq(&table[table.find("SIGNAL").unwrap()..table.find("\nWhat holds").unwrap()]);

@@ -23,7 +23,7 @@ fn under_pressure() -> Node {
     node.tree.put("proc/vmstat", "oom_kill 4");
     node.add("drainer", 900, deleted());
     node.add("healthy", 20, json!({}));
-    node.set_available(50);
+    node.leak("drainer");
     let named = [outcomes(&mut node, 3), outcomes(&mut node, 3)].concat();
     assert_eq!(named, [Outcome::Victim { dry_run: true }]);
     node
@@ -88,7 +88,7 @@ fn a_shutdown_that_finishes_is_part_of_the_price_even_if_the_node_came_to_harm()
     let mut node = under_pressure();
     node.add("healthy", 20, evicted());
     let [(needed, was_cause)] = price(node, 40, 0)[..] else { panic!("it was not counted once") };
-    assert!((41..=44).contains(&needed) && !was_cause, "{needed} s, {was_cause}");
+    assert!((41..=44).contains(&needed) && was_cause, "{needed} s, {was_cause}");
 }
 
 #[test]

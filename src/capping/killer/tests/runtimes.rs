@@ -21,7 +21,7 @@ fn a_pod_with_its_runtimes_shim_inside_is_left_alone_but_the_name_alone_exempts_
         let status = process_status("containerd-shim", "0\t0\t0\t0", pids);
         node.tree.put(&format!("proc/{NO_SUCH_PID}/status"), status);
         node.add("machine", 900, object);
-        node.set_available(50);
+        node.leak("machine");
         assert_eq!(node.acts().is_empty(), is_spared, "{pids}");
         assert_eq!(verdict(&mut node).contains("out of reach"), is_spared);
     }

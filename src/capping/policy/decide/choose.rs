@@ -1,10 +1,9 @@
-//! Which drain, if any, answers for one threshold. docs/behaviour.md opens with the same lines.
+//! A terminating pod is ended only if it is the cause, or if the kubelet would have evicted it.
+//!
+//! This is the whole decision for one threshold. docs/behaviour.md opens with the same lines.
 
 use super::stand_in::stand_in;
-use super::{Kind, Pressure, SpareReason, Standing, Table};
-
-/// Something "grows" if it has grown by at least a quarter of the largest growth.
-const SHARE: u64 = 4;
+use super::{Pressure, Table};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Choice {
@@ -12,8 +11,6 @@ pub enum Choice {
     End(usize, Ground),
     /// There is enough, or it is on its way back.
     NobodyIsNeeded,
-    /// The kubelet will evict the cause itself.
-    CauseGoesFirst,
     NobodyMayGo,
 }
 
@@ -25,83 +22,31 @@ pub enum Ground {
 }
 
 pub fn choose(table: &Table) -> Choice {
-    let head = head(table).map(|index| (index, &table.rows[index]));
-    let growers = (0..table.rows.len()).filter(|row| may_go_early(table, *row));
-
-    if !is_short(table, table.margin) || table.awaits_a_victim {
+    if !table.is_below(table.level.saturating_add(table.margin)) {
         Choice::NobodyIsNeeded
-    } else if let Some((index, row)) = head
-        && row.kind == Kind::Healthy
-        && row.is_over_request()
-        && grows(table, index)
-    {
-        Choice::CauseGoesFirst
-    } else if drains_are_most_of_the_growth(table)
-        && let Some(cause) = growers.max_by_key(|row| table.rows[*row].gives_back)
-    {
-        Choice::End(cause, Ground::Cause)
-    } else if let Some((index, row)) = head
-        && row.may_be_ended()
-        && !row.is_sleeping
-        && why_the_threshold_does_not_count(table).is_none()
-    {
-        Choice::End(index, Ground::KubeletsChoice)
-    } else if let Some(index) = stand_in(table) {
-        Choice::End(index, Ground::StandIn)
+    } else if let Some(row) = cause(table) {
+        Choice::End(row, Ground::Cause)
+    } else if let Some(row) = kubelets_choice(table) {
+        Choice::End(row, Ground::KubeletsChoice)
+    } else if let Some(row) = stand_in(table) {
+        Choice::End(row, Ground::StandIn)
     } else {
         Choice::NobodyMayGo
     }
 }
 
-fn is_short(table: &Table, margin: u64) -> bool {
-    table.available.saturating_add(table.credit) < table.level.saturating_add(margin)
+/// The largest grower decides whether anyone goes early. It need not be the one that goes: a brief
+/// flush outgrows a leak, and only the leaker's end makes lasting room.
+fn cause(table: &Table) -> Option<usize> {
+    let largest = table.largest_grower().filter(|row| table.may_go_early(*row))?;
+    let rows = &table.rows;
+    (table.indexes())
+        .filter(|row| table.may_go_early(*row) && rows[*row].grows_beside(&rows[largest]))
+        .max_by_key(|row| (rows[*row].is_over_request(), rows[*row].gives_back))
 }
 
-impl Table {
-    pub fn head(&self) -> Option<usize> {
-        head(self)
-    }
-
-    pub fn grows(&self, row: usize) -> bool {
-        grows(self, row)
-    }
-}
-
-/// The kubelet's first choice.
-fn head(table: &Table) -> Option<usize> {
-    table.rows.iter().position(|row| table.is_watched && row.standing == Standing::Ranked)
-}
-
-fn grows(table: &Table, row: usize) -> bool {
-    let largest = table.rows.iter().map(|it| it.growth).max().unwrap_or_default();
-    table.rows[row].growth > 0 && table.rows[row].growth >= largest / SHARE
-}
-
-fn drains_are_most_of_the_growth(table: &Table) -> bool {
-    let growers =
-        || (0..table.rows.len()).filter(|row| table.rows[*row].growth > 0 && grows(table, *row));
-    let amount = |row: usize| u128::from(table.rows[row].growth);
-    let of_drains: u128 = growers().filter(|row| table.rows[*row].is_drain()).map(amount).sum();
-    2 * of_drains > growers().map(amount).sum()
-}
-
-fn may_go_early(table: &Table, index: usize) -> bool {
-    let row = &table.rows[index];
-    row.kind == Kind::Stateless
-        && grows(table, index)
-        && is_short(table, if row.stops_short { 0 } else { table.margin })
-        && if table.blocks_the_kubelet(index) { !table.starves_nobody } else { table.protect }
-}
-
-/// `None` if it counts, or will when its period is over.
-pub fn why_the_threshold_does_not_count(table: &Table) -> Option<SpareReason> {
-    if table.starves_nobody {
-        Some(SpareReason::KernelMakesRoom)
-    } else if table.pressure == Pressure::NotMet {
-        Some(SpareReason::NotMetYet)
-    } else if table.kubelet_shortfall <= table.credit {
-        Some(SpareReason::NotNeeded)
-    } else {
-        table.awaits_a_ranking.then_some(SpareReason::Awaiting)
-    }
+/// The drain that the kubelet would now be evicting, were it a running pod.
+fn kubelets_choice(table: &Table) -> Option<usize> {
+    let is_evicting = table.pressure == Pressure::Seen && table.is_below(table.level);
+    table.head().filter(|row| is_evicting && table.rows[*row].would_free_the_kubelet())
 }

@@ -1,24 +1,36 @@
-//! A drain that is not the cause, and goes in a healthy pod's place.
+//! With `--stand-ins`: a drain that is not the cause, and goes in a healthy pod's place.
 
-use super::choose::why_the_threshold_does_not_count;
-use super::{Kind, SpareReason, Table};
+use super::{Kind, Pressure, SpareReason, Table};
 
+/// The first in the ranking against which nothing speaks.
 pub fn stand_in(table: &Table) -> Option<usize> {
-    let mut drains = (0..table.rows.len()).filter(|row| table.rows[*row].may_be_ended());
-    drains.find(|row| why_no_stand_in(table, *row).is_none())
+    table.indexes().find(|row| table.may_go_early(*row) && objection(table, *row).is_none())
 }
 
-pub fn why_no_stand_in(table: &Table, index: usize) -> Option<SpareReason> {
-    let (drain, saved) = (&table.rows[index], table.first_healthy().map(|it| &table.rows[it]));
-    Some(match (why_the_threshold_does_not_count(table), table.stand_in_needs) {
-        (Some(reason), _) => reason,
-        _ if drain.kind == Kind::Stateful => SpareReason::Stateful,
-        _ if !table.protect && !table.blocks_the_kubelet(index) => SpareReason::ProtectOff,
-        (_, None) => SpareReason::StandInsOff,
-        _ if saved.is_some_and(|it| it.priority < drain.priority) => SpareReason::HigherPriority,
-        (_, Some(needed)) if drain.gives_back < needed => SpareReason::TooSmall,
-        // The pod that it would save may yet turn out to be the cause.
-        _ if saved.is_some_and(|it| it.is_new) => SpareReason::Awaiting,
-        _ => return None,
-    })
+/// For a drain that may go early.
+pub fn objection(table: &Table, row: usize) -> Option<SpareReason> {
+    let (drain, saved) = (&table.rows[row], table.first_healthy().map(|it| &table.rows[it]));
+    let Some(needed) = table.stand_in_needs.filter(|_| would_save_a_bystander(table)) else {
+        return Some(SpareReason::NotTheCause);
+    };
+    if saved.is_some_and(|it| it.priority < drain.priority) {
+        Some(SpareReason::HigherPriority)
+    } else if drain.gives_back < needed {
+        Some(SpareReason::TooSmall)
+    } else {
+        None
+    }
+}
+
+/// Not if the kubelet's first choice is a drain that will go anyway, or a healthy cause.
+fn would_save_a_bystander(table: &Table) -> bool {
+    let largest = table.largest_grower().map(|row| &table.rows[row]);
+    let is_rightly_chosen = table.head().map(|row| &table.rows[row]).is_some_and(|head| {
+        let is_a_cause = head.is_over_request() && largest.is_some_and(|it| head.grows_beside(it));
+        head.would_free_the_kubelet() || (head.kind == Kind::Healthy && is_a_cause)
+    });
+    table.pressure != Pressure::NotMet
+        && table.is_below(table.level)
+        && table.is_complete()
+        && !is_rightly_chosen
 }

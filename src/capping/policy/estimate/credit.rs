@@ -65,11 +65,6 @@ impl Ledger {
         self.entries_for(shortage, now).fold(0, |sum, entry| sum.saturating_add(entry.amount))
     }
 
-    /// Whether the last victim's credit is neither spent nor expired.
-    pub fn awaits_a_victim(&self, shortage: &Shortage, now: Instant) -> bool {
-        self.entries_for(shortage, now).any(|entry| entry.source == Source::Victim)
-    }
-
     pub fn counts_on(&self, pod: &MeasuredPod, shortage: &Shortage, now: Instant) -> bool {
         self.entries_for(shortage, now).any(|entry| entry.uid == pod.uid && entry.amount > 0)
     }

@@ -3,11 +3,9 @@
 //! Growth over a window is the rise above the peak of the time before that window. A heap that rises
 //! and falls has therefore not grown, however steep its rise, and a leak beside it stands out.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
-use super::shortage::lead;
 use super::{Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise};
 
 /// One peak is kept for each slot of this many seconds.
@@ -16,15 +14,11 @@ const SLOT_SECONDS: u64 = 5;
 const WINDOW_SLOTS: u32 = 24;
 /// The time before a window. An older peak hides nothing.
 const SLOTS_BEFORE: u32 = 4;
+/// Pods are measured in every slot while anything is at stake. After a longer pause, nobody knows
+/// when a change happened.
+const LONGEST_PAUSE: Duration = Duration::from_secs(3 * SLOT_SECONDS);
 /// Two measurements of a healthy pod, which is the least that can show whether it grows.
 const LEAST_HISTORY: Duration = Duration::from_secs(2);
-
-#[derive(Clone, Copy, Debug)]
-pub struct Grower<'a> {
-    /// `None` for the node's own daemons, which are whatever no pod accounts for.
-    pub pod: Option<&'a MeasuredPod>,
-    pub growth: Growth,
-}
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Growth {
@@ -47,6 +41,7 @@ enum Part {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     epoch: Option<Instant>,
+    noted_at: Option<Instant>,
     /// By UID.
     pods: BTreeMap<String, Parts>,
     /// Every change in `pods`, added up.
@@ -56,38 +51,52 @@ pub struct History {
 }
 
 impl History {
-    /// Those that have grown, the largest first. The window is the shortest in which something has grown by
-    /// enough to have brought the shortage about.
-    pub fn growers<'a>(
+    /// Gives the growth of a pod, or for `None` of the node's own daemons, which are whatever no pod
+    /// accounts for. A pod that has exited counts too: what it still holds is no other pod's doing.
+    ///
+    /// The window is the shortest in which something has grown by enough to have brought the shortage
+    /// about. If all growth together is less than half of what is missing, none of it is the cause.
+    pub fn growth(
         &self,
         shortage: &Shortage,
-        pods: &'a [MeasuredPod],
+        pods: &[MeasuredPod],
         now: Instant,
-    ) -> Vec<Grower<'a>> {
-        let noise = noise(shortage.resource(), shortage.reading);
-        let enough = (shortage.below_level() / 2).max(2 * noise);
-        let daemons = self.daemons.get(&shortage.threshold.signal).map(|parts| (None, parts));
-        // A pod that has exited counts too. What it still holds is no other pod's doing.
-        let of_pods = pods.iter().filter_map(|pod| Some((Some(pod), self.pods.get(&pod.uid)?)));
-        let all: Vec<_> = of_pods.chain(daemons).collect();
-
-        let mut growers = Vec::new();
-        for slots in 1..=WINDOW_SLOTS {
-            let from_slot = self.slot(now).saturating_sub(slots);
-            let from = self.epoch.unwrap_or(now) + Duration::from_secs(SLOT_SECONDS) * from_slot;
-            let each = all.iter().map(|&(pod, parts)| {
-                let so_far = parts.growth(shortage, from_slot, now - from, now);
-                let next_step = pod.and_then(|pod| next_step(pod, shortage));
-                let amount = so_far.amount.saturating_add(next_step.unwrap_or_default());
-                Grower { pod, growth: Growth { amount, next_step, ..so_far } }
-            });
-            growers = each.filter(|it| it.growth.amount >= noise).collect();
-            if from_slot == 0 || growers.iter().any(|it| it.growth.amount >= enough) {
-                break;
-            }
+    ) -> impl Fn(Option<&MeasuredPod>) -> Growth {
+        let half = shortage.below_level() / 2;
+        let enough = half.max(2 * noise(shortage.resource(), shortage.reading));
+        let each = |from_slot| {
+            let all = pods.iter().map(Some).chain([None]);
+            all.map(move |pod| self.growth_since(from_slot, pod, shortage, now).amount)
+        };
+        let longest = self.slot(now).saturating_sub(WINDOW_SLOTS);
+        let mut windows = (longest..self.slot(now)).rev();
+        let from_slot = windows.find(|it| each(*it).any(|it| it >= enough)).unwrap_or(longest);
+        let explains_it = each(from_slot).fold(0, u64::saturating_add) >= half;
+        move |pod| match explains_it {
+            true => self.growth_since(from_slot, pod, shortage, now),
+            false => Growth::default(),
         }
-        growers.sort_by_key(|it| Reverse(it.growth.amount));
-        growers
+    }
+
+    fn growth_since(
+        &self,
+        from_slot: u32,
+        pod: Option<&MeasuredPod>,
+        shortage: &Shortage,
+        now: Instant,
+    ) -> Growth {
+        let parts = match pod {
+            Some(pod) => self.pods.get(&pod.uid),
+            None => self.daemons.get(&shortage.threshold.signal),
+        };
+        let from = self.epoch.unwrap_or(now) + Duration::from_secs(SLOT_SECONDS) * from_slot;
+        let so_far =
+            parts.map(|it| it.growth(shortage, from_slot, now - from, now)).unwrap_or_default();
+        let next_step = pod.and_then(|pod| shortage.next_step_of(pod));
+        match so_far.amount.saturating_add(next_step.unwrap_or_default()) {
+            amount if amount < noise(shortage.resource(), shortage.reading) => Growth::default(),
+            amount => Growth { amount, next_step, ..so_far },
+        }
     }
 
     /// Whether it is too soon to say if the pod grows.
@@ -98,7 +107,11 @@ impl History {
 
     /// `pods` is every pod of the node; any other is forgotten.
     pub fn note(&mut self, pods: &[MeasuredPod], readings: &Readings, now: Instant) {
-        self.epoch.get_or_insert(now);
+        let is_unbroken = self.noted_at.is_some_and(|last| now <= last + LONGEST_PAUSE);
+        if !is_unbroken {
+            *self = Self { epoch: Some(now), ..Self::default() };
+        }
+        self.noted_at = Some(now);
         let slot = self.slot(now);
         let mut add = |part, change: i64| {
             let sum = self.in_pods.entry(part).or_default();
@@ -106,10 +119,16 @@ impl History {
         };
         let mut gone = std::mem::take(&mut self.pods);
         for pod in pods {
-            let (uid, mut parts) =
-                gone.remove_entry(&pod.uid).unwrap_or_else(|| (pod.uid.clone(), Parts::default()));
-            let mut record =
-                |part, amount| add(part, parts.record(part, signed(amount), slot, now));
+            let known = gone.remove_entry(&pod.uid);
+            // All that a pod holds which has started since the last measurement is its own growth.
+            let has_just_started = known.is_none() && is_unbroken && pod.was_seen_starting;
+            let (uid, mut parts) = known.unwrap_or_else(|| (pod.uid.clone(), Parts::default()));
+            let mut record = |part, amount| {
+                if has_just_started {
+                    parts.record(part, 0, slot, now);
+                }
+                add(part, parts.record(part, signed(amount), slot, now));
+            };
             for resource in pod.usage.keys().copied().filter(|it| *it != Resource::Memory) {
                 record(Part::Held(resource), pod.holds(resource).unwrap_or_default());
             }
@@ -144,12 +163,6 @@ impl History {
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
         self.pods.keys()
     }
-}
-
-/// The step that is part of the margin counts as its pod's growth.
-fn next_step(pod: &MeasuredPod, shortage: &Shortage) -> Option<u64> {
-    let step = shortage.step_within(lead(shortage.resource()));
-    step.filter(|step| pod.next_steps.get(&shortage.resource()) == Some(step))
 }
 
 fn signed(amount: u64) -> i64 {

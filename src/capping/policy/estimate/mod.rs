@@ -1,9 +1,11 @@
 //! From readings over time to the table that the decision is made from.
 //!
 //! `shortage.rs` follows each threshold, with `rate.rs` and `low_timer.rs`. `growth.rs` says who has
-//! grown, `credit.rs` what is on its way back, and `rank.rs` whom the kubelet would pick.
-//! `tabulate.rs` puts them together. Page cache and XFS's reservations go no further than this folder.
+//! grown, `changes.rs` what the drains are taking just now, `credit.rs` what is on its way back, and
+//! `rank.rs` whom the kubelet would pick. `tabulate.rs` puts them together.
+//! Page cache and XFS's reservations go no further than this folder.
 
+mod changes;
 mod credit;
 mod growth;
 mod low_timer;
@@ -14,6 +16,7 @@ mod tabulate;
 
 use std::time::Instant;
 
+use changes::Changes;
 pub use credit::patience;
 use credit::{Ledger, SQUEEZE_TAKES};
 pub use growth::Growth;
@@ -45,6 +48,7 @@ pub struct Estimates {
     pub shortages: Shortages,
     pub ledger: Ledger,
     history: History,
+    changes: Changes,
 }
 
 impl Estimates {
@@ -57,28 +61,35 @@ impl Estimates {
     /// `pods` is every pod of the node; any other is forgotten.
     pub fn note_pods(&mut self, pods: &[MeasuredPod], now: Instant) {
         self.history.note(pods, &self.readings, now);
+        self.changes.note(pods, now);
         self.ledger.note(pods, now);
     }
 
-    /// Candidates lose their page cache before anyone is ended, starting early enough to be done in time.
+    /// A squeeze costs its pod disk reads, so it needs grounds: a threshold is met, or the pod would
+    /// be ended for its own growth before a later squeeze was done.
     pub fn start_squeezes<'a>(
         &mut self,
         rules: &Rules,
         pods: &'a [MeasuredPod],
         now: Instant,
     ) -> Vec<Candidate<'a>> {
-        let is_wanted = self.shortages.all().any(|it| {
-            let is_coming = rules.act_ahead && it.is_reached_within(SQUEEZE_TAKES);
-            rules.acts_on(&it.threshold) && it.counts_cache() && (it.is_short() || is_coming)
-        });
+        let has_grounds = |pod: &Candidate, it: &Shortage| {
+            let would_be_ended = rules.act_ahead
+                && !pod.gets_only_the_kubelets_treatment(it.resource())
+                && it.is_reached_within(SQUEEZE_TAKES)
+                && self.changes.will_take(pod, it, SQUEEZE_TAKES, now) > it.headroom();
+            let is_about_cache = rules.acts_on(&it.threshold) && it.counts_cache();
+            is_about_cache && (it.met_since().is_some() || would_be_ended)
+        };
         (pods.iter().filter_map(Candidate::of))
-            .filter(|pod| is_wanted && !rules.is_dry_run_for(pod))
+            .filter(|pod| !rules.is_dry_run_for(pod))
+            .filter(|pod| self.shortages.all().any(|it| has_grounds(pod, it)))
             .filter(|pod| self.ledger.enter_squeeze(*pod, now))
             .collect()
     }
 
     #[cfg(test)]
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
-        self.ledger.remembered().chain(self.history.remembered())
+        self.ledger.remembered().chain(self.history.remembered()).chain(self.changes.remembered())
     }
 }

@@ -1,15 +1,13 @@
-//! How fast a signal is falling: the one estimate behind the margin, the last call and `status`.
+//! How fast a signal is falling: for the pace, the last call and `status`, and as a ceiling on the margin.
 //!
 //! The window is as long as the signal took to fall by the distance that is left. Far from a threshold
 //! that spans many steps, so steps and a smooth ramp of the same mean read alike. Close to one it is
 //! short, so a sudden fill is not averaged away.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::Resource;
-use super::shortage::lead;
 
 /// The longest window, which a signal gets if it has not fallen that far.
 pub const LONGEST_WINDOW: Duration = Duration::from_secs(20);
@@ -31,10 +29,10 @@ impl Rate {
     }
 
     /// The fall per second of a signal that has `distance` left to go. It is 0 for one that rises.
-    pub fn per_second(&self, resource: Resource, distance: u64) -> f64 {
+    /// The window is no shorter than `shortest`.
+    pub fn per_second(&self, resource: Resource, distance: u64, shortest: Duration) -> f64 {
         let Some(&(now, available)) = self.0.back() else { return 0.0 };
         let start = available.saturating_add(distance);
-        let shortest = lead(resource);
         let (first, window) =
             match self.0.partition_point(|(_, then)| *then >= start).checked_sub(1) {
                 Some(last_as_high) => {
@@ -44,27 +42,24 @@ impl Rate {
                 }
                 None => (0, LONGEST_WINDOW),
             };
-        let jump = if resource.is_disk() { self.lone_jump(first) } else { 0 };
-        (self.0[first].1 - available - jump) as f64 / window.as_secs_f64()
+        let pairs = self.0.iter().zip(self.0.iter().skip(1));
+        let falls = pairs.map(|((_, before), (at, after))| (*at, (before - after).cast_signed()));
+        let at_most = if resource.is_disk() { trend(falls) } else { u64::MAX };
+        (self.0[first].1 - available).min(at_most) as f64 / window.as_secs_f64()
     }
+}
 
-    /// By how much the largest jump stands out from every other, as far as it came after the reading
-    /// `first`. One `fallocate` is over as soon as it is seen, so it says nothing of the next second.
-    fn lone_jump(&self, first: usize) -> u64 {
-        let last = self.0.len() - 1;
-        let (largest, Range { start, end }) = self.largest_jump(0..last);
-        let (before, after) = (self.largest_jump(0..start).0, self.largest_jump(end..last).0);
-        let in_window = self.0[start.max(first)].1 - self.0[end.max(first)].1;
-        in_window.min(largest - before.max(after))
+/// The most of these changes on disk that can be a trend: twice what was taken outside the largest
+/// jump. One `fallocate` is over as soon as it is seen, so it says nothing of the next second.
+pub fn trend(changes: impl Iterator<Item = (Instant, i64)> + Clone) -> u64 {
+    let mut oldest = changes.clone().peekable();
+    let (mut total, mut jump, mut largest) = (0_i128, 0, 0);
+    for (at, change) in changes {
+        while let Some((_, over)) = oldest.next_if(|(then, _)| *then + JUMP_TAKES <= at) {
+            jump -= i128::from(over);
+        }
+        (total, jump) = (total + i128::from(change), jump + i128::from(change));
+        largest = largest.max(jump);
     }
-
-    /// Its size and its steps, among these. Step `n` leads from reading `n` to the next.
-    fn largest_jump(&self, steps: Range<usize>) -> (u64, Range<usize>) {
-        let jumps = steps.clone().map(|start| {
-            let over_by = self.0[start].0 + JUMP_TAKES;
-            let end = self.0.partition_point(|(at, _)| *at < over_by).min(steps.end);
-            (self.0[start].1 - self.0[end].1, start..end)
-        });
-        jumps.max_by_key(|(size, _)| *size).unwrap_or((0, steps))
-    }
+    (2 * (total - largest)).try_into().unwrap_or_default()
 }

@@ -4,11 +4,14 @@ use std::time::{Duration, Instant};
 
 use super::low_timer::{KUBELET_PERIOD, LowTimer};
 use super::rate::{LONGEST_WINDOW, Rate};
-use super::{NextStep, Reading, Readings, Resource, Rules, Signal, Threshold, noise};
+use super::{
+    MeasuredPod, NextStep, Pressure, Reading, Readings, Resource, Rules, Signal, Threshold, noise,
+};
 
-/// What ending a pod needs: to notice, to measure the pods and to signal. For memory it is five times
-/// the longest that `bench reaction` has measured. Pids are sampled less often, and a disk's writer is
-/// known only after two walks of its files.
+/// What ending a pod needs: to notice, to measure the pods and to signal. For memory in real time it
+/// is twice the longest that `bench reaction` has measured, and without that what a saturated node
+/// needs. Pids are sampled less often, and a disk's writer is known only after two walks of its files.
+const REAL_TIME_MEMORY_LEAD: Duration = Duration::from_millis(40);
 const MEMORY_LEAD: Duration = Duration::from_millis(300);
 const PIDS_LEAD: Duration = Duration::from_secs(1);
 const DISK_LEAD: Duration = Duration::from_secs(2);
@@ -16,8 +19,9 @@ const DISK_LEAD: Duration = Duration::from_secs(2);
 /// Pods are then measured often enough to show who is growing.
 const NEAR: Duration = Duration::from_secs(30);
 
-pub fn lead(resource: Resource) -> Duration {
+fn lead(resource: Resource, rules: &Rules) -> Duration {
     match resource {
+        Resource::Memory if rules.is_real_time => REAL_TIME_MEMORY_LEAD,
         Resource::Memory => MEMORY_LEAD,
         Resource::Pids => PIDS_LEAD,
         Resource::Bytes(_) | Resource::Inodes(_) => DISK_LEAD,
@@ -30,8 +34,12 @@ pub struct Shortage {
     pub threshold: Threshold,
     pub reading: Reading,
     pub fall_per_second: f64,
-    /// How far above the threshold the agent acts.
+    /// The time that ending a pod needs.
+    pub lead: Duration,
+    /// How far above the threshold the agent acts, if the whole fall is the drains' own.
     pub margin: u64,
+    /// It has been met for one of the kubelet's looks.
+    is_seen: bool,
     state: State,
 }
 
@@ -50,6 +58,25 @@ enum State {
 }
 
 impl Shortage {
+    fn new(
+        threshold: Threshold,
+        reading: Reading,
+        rate: &Rate,
+        state: State,
+        rules: &Rules,
+        now: Instant,
+    ) -> Self {
+        let (resource, margin) = (threshold.signal.resource(), u64::MAX);
+        let lead = lead(resource, rules);
+        let mut new =
+            Self { threshold, reading, fall_per_second: 0.0, lead, margin, is_seen: false, state };
+        let distance = new.headroom().max(noise(resource, reading));
+        new.fall_per_second = rate.per_second(resource, distance, lead);
+        new.is_seen = new.met_since().is_some_and(|since| now >= since + KUBELET_PERIOD);
+        let acts_ahead = rules.act_ahead && threshold.is_hard();
+        new.with_margin(if acts_ahead { new.margin_for(new.fall_in(lead)) } else { 0 })
+    }
+
     pub fn resource(&self) -> Resource {
         self.threshold.signal.resource()
     }
@@ -72,8 +99,14 @@ impl Shortage {
         steady.saturating_add(self.step_within(time).unwrap_or_default())
     }
 
-    pub fn step_within(&self, time: Duration) -> Option<u64> {
+    fn step_within(&self, time: Duration) -> Option<u64> {
         self.reading.next_step.filter(|step| step.due_in <= time).map(|step| step.bytes)
+    }
+
+    /// The step that is part of the margin, if it is this pod's.
+    pub fn next_step_of(&self, pod: &MeasuredPod) -> Option<u64> {
+        let step = self.step_within(self.lead);
+        step.filter(|step| pod.next_steps.get(&self.resource()) == Some(step))
     }
 
     /// At the present rate. `None` if that is over ten times the longest window that the rate is
@@ -90,17 +123,37 @@ impl Shortage {
         self.time_to_fall(self.headroom())
     }
 
-    /// The same threshold, as it would be if it came to be met at `since`. Its cache is not counted on.
-    pub fn as_if_met(&self, since: Instant) -> Self {
+    /// The same threshold, as it will be when the kubelet has seen it met. If it is not met yet, that
+    /// is from `since`, and its cache is not counted on.
+    pub fn as_it_will_be(&self, since: Instant) -> Self {
+        if self.state != State::NotMet {
+            return Self { is_seen: true, ..*self };
+        }
         let next_step = (self.reading.next_step.filter(|step| step.bytes >= self.headroom()))
             .map(|step| NextStep { due_in: Duration::ZERO, ..step });
         let reading = Reading::new(self.level().saturating_sub(1), self.reading.capacity);
         let reading = Reading { next_step, error: self.reading.error, ..reading };
-        Self { reading, state: State::Met { since }, ..*self }
+        Self { reading, state: State::Met { since }, is_seen: true, ..*self }
     }
 
-    pub fn without_margin(&self) -> Self {
-        Self { margin: 0, ..*self }
+    pub fn with_margin(&self, margin: u64) -> Self {
+        Self { margin, ..*self }
+    }
+
+    pub fn pressure(&self) -> Pressure {
+        match self.state {
+            State::NotMet => Pressure::NotMet,
+            State::Met { .. } | State::Reclaiming { .. } if !self.is_watched() => {
+                Pressure::Unwatched
+            }
+            State::Met { .. } | State::Reclaiming { .. } if self.is_seen => Pressure::Seen,
+            State::Met { .. } | State::Reclaiming { .. } => Pressure::Met,
+        }
+    }
+
+    /// By the kubelet.
+    fn is_watched(&self) -> bool {
+        self.threshold.signal != Signal::MemAvailable
     }
 
     pub fn met_since(&self) -> Option<Instant> {
@@ -142,8 +195,7 @@ impl Shortage {
     /// Whether the kubelet would have to evict a pod for it now.
     pub fn calls_for_an_eviction(&self) -> bool {
         let is_due = self.threshold.is_hard() || matches!(self.state, State::Reclaiming { .. });
-        let is_watched = self.threshold.signal != Signal::MemAvailable;
-        is_watched && is_due && self.state != State::NotMet && self.is_real()
+        self.is_watched() && is_due && self.state != State::NotMet && self.is_real()
     }
 
     pub fn counts_cache(&self) -> bool {
@@ -160,13 +212,11 @@ impl Shortage {
         self.state != State::NotMet || self.headroom() < self.fall_in(time)
     }
 
-    fn with_margin(self, rules: &Rules) -> Self {
-        if !rules.act_ahead || !self.threshold.is_hard() {
-            return self;
-        }
+    /// The margin against drains that take this much in the lead.
+    pub fn margin_for(&self, taken: u64) -> u64 {
         // No kubelet watches `MemAvailable`, so there what must not be reached is the OOM killer, at 0.
-        let leeway = if self.threshold.signal == Signal::MemAvailable { self.level() } else { 0 };
-        Self { margin: self.fall_in(lead(self.resource())).saturating_sub(leeway), ..self }
+        let leeway = if self.is_watched() { 0 } else { self.level() };
+        self.margin.min(taken.saturating_sub(leeway))
     }
 }
 
@@ -180,6 +230,8 @@ fn reclaim_target(threshold: &Threshold, reading: Reading) -> u64 {
 struct Watched {
     threshold: Threshold,
     timer: LowTimer,
+    /// With no sample above it since.
+    low_since: Option<Instant>,
     near_until: Option<Instant>,
     /// `None` while the signal is unknown.
     latest: Option<Shortage>,
@@ -193,7 +245,8 @@ impl Watched {
             true => reading.available < reclaim_target(&self.threshold, reading),
             false => reading.available < self.threshold.level.of(reading.capacity),
         });
-        match self.timer.note(is_low, now) {
+        self.low_since = is_low.then(|| self.low_since.unwrap_or(now));
+        match if self.threshold.is_hard() { self.low_since } else { self.timer.note(is_low, now) } {
             None => State::NotMet,
             Some(since) if now < since + self.threshold.grace_period + KUBELET_PERIOD / 2 => {
                 State::Met { since }
@@ -228,16 +281,9 @@ impl Shortages {
         for watched in &mut self.watched {
             let (threshold, reading) = (watched.threshold, readings.get(watched.threshold.signal));
             let state = watched.state(reading, now);
-            watched.latest = reading.map(|reading| {
-                let headroom =
-                    reading.available.saturating_sub(threshold.level.of(reading.capacity));
-                let rate = &self.rates[threshold.signal.index()];
-                let resource = threshold.signal.resource();
-                let fall_per_second =
-                    rate.per_second(resource, headroom.max(noise(resource, reading)));
-                Shortage { threshold, reading, fall_per_second, margin: 0, state }
-                    .with_margin(rules)
-            });
+            let rate = &self.rates[threshold.signal.index()];
+            watched.latest =
+                reading.map(|it| Shortage::new(threshold, it, rate, state, rules, now));
             if let Some(latest) = watched.latest
                 && rules.acts_on(&threshold)
             {
@@ -256,8 +302,13 @@ impl Shortages {
     fn watch(&mut self, thresholds: &[Threshold], now: Instant) {
         let old = std::mem::take(&mut self.watched);
         self.watched.extend(thresholds.iter().map(|&threshold| {
-            let new =
-                Watched { threshold, timer: LowTimer::new(now), near_until: None, latest: None };
+            let new = Watched {
+                threshold,
+                timer: LowTimer::new(now),
+                low_since: None,
+                near_until: None,
+                latest: None,
+            };
             old.iter().find(|it| it.threshold == threshold).cloned().unwrap_or(new)
         }));
     }
@@ -275,7 +326,8 @@ impl Shortages {
     pub fn fall_per_second(&self, signal: Signal) -> f64 {
         let nearest =
             self.all().filter(|it| it.threshold.signal == signal).min_by_key(|it| it.headroom());
-        let overall = || self.rates[signal.index()].per_second(signal.resource(), u64::MAX);
+        let overall =
+            || self.rates[signal.index()].per_second(signal.resource(), u64::MAX, LONGEST_WINDOW);
         nearest.map_or_else(overall, |it| it.fall_per_second)
     }
 

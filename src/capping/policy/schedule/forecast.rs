@@ -4,8 +4,9 @@ use std::time::{Duration, Instant};
 
 use super::timing::due_and_deadline;
 use super::{
-    Blame, Candidate, CapReason, Cause, Choice, End, Estimates, Judgement, MeasuredPod, Rule,
-    Rules, Sheet, Shortage, SpareReason, Verdict, Victims, choose, tabulate, why_spared,
+    Blame, Candidate, CapReason, Cause, Choice, End, Estimates, Excerpt, Grounds, Judgement,
+    MeasuredPod, Rule, Rules, Sheet, Shortage, SpareReason, Verdict, Victims, choose, tabulate,
+    why_spared,
 };
 
 /// The policy's state at one moment, with every pod of the node. It changes nothing.
@@ -24,11 +25,10 @@ impl<'a> Forecast<'_, 'a> {
         self.judge_as(shortage, shortage, self.now)
     }
 
-    /// The decision on the table as it will be when the threshold is met, which is after `wait`.
+    /// The decision on the table as it will be when the kubelet has seen the threshold, if that is met after `wait`.
     pub fn foresee(&self, shortage: &Shortage, wait: Duration) -> Judgement<'a> {
         let at = self.now + wait;
-        let then = if shortage.met_since().is_some() { *shortage } else { shortage.as_if_met(at) };
-        self.judge_as(shortage, &then, at)
+        self.judge_as(shortage, &shortage.as_it_will_be(at), at)
     }
 
     /// The same for each threshold that is met, or that the present rate reaches within `horizon`.
@@ -94,40 +94,35 @@ impl<'a> Forecast<'_, 'a> {
         let is_doomed = |pod: &MeasuredPod| {
             victims.get(&pod.uid).is_some_and(|it| judged.can_wait_for(it.deadline, now))
         };
-        let Sheet { table, subjects } = tabulate(rules, estimates, judged, pods, is_doomed, now);
-        let choice = choose(&table);
+        let sheet = tabulate(rules, estimates, judged, pods, is_doomed, now);
+        let Sheet { table, subjects, starves_nobody } = &sheet;
+        let (choice, shortage, blame) =
+            (choose(table), shown.with_margin(table.margin), blame(&sheet));
 
-        let (shortage, named) = match choice {
-            Choice::End(row, _) if table.rows[row].stops_short => {
-                (shown.without_margin(), Some(row))
-            }
-            Choice::End(row, _) => (*shown, Some(row)),
-            _ => (*shown, table.head()),
+        let end = |row: usize, pod: Candidate, ground| {
+            let rule = if table.blocks_the_kubelet(row) { Rule::Unblock } else { Rule::Protect };
+            let (due, deadline) = due_and_deadline(rules, judged, pod, (rule, ground), at);
+            let reason = CapReason::Pressure(Box::new(Grounds {
+                rule,
+                ground,
+                shortage,
+                blame: blame.clone(),
+                held: pod.holds(resource).unwrap_or_default(),
+                own_growth: table.rows[row].growth,
+                excerpt: excerpt(&sheet, row),
+            }));
+            End { due, deadline, reason }
         };
-        let largest = (0..subjects.len()).rev().max_by_key(|row| table.rows[*row].growth);
-        let blame = match named.into_iter().chain(largest).find(|row| table.grows(*row)) {
-            Some(row) => {
-                let (pod, growth) = subjects[row];
-                Blame { cause: pod.map_or(Cause::Daemons, |it| Cause::Pod(it.uid.clone())), growth }
-            }
-            None => Blame::default(),
-        };
-        let verdict = |row: usize, pod: Candidate| match choice {
-            Choice::End(chosen, ground) if chosen == row => {
-                let rule =
-                    if table.blocks_the_kubelet(row) { Rule::Unblock } else { Rule::Protect };
-                let (due, deadline) = due_and_deadline(rules, judged, pod, (rule, ground), at);
-                let (shortage, blame) = (Box::new(shortage), blame.clone());
-                let held = pod.holds(resource).unwrap_or_default();
-                let reason = CapReason::Pressure { rule, shortage, blame, held };
-                Verdict::End(End { due, deadline, reason })
-            }
-            _ if pod.uses(resource).is_none() => Verdict::Spare(SpareReason::UsageUnknown),
-            Choice::NobodyIsNeeded => Verdict::Spare(why_nobody_is_needed(judged)),
-            _ => Verdict::Spare(match why_spared(&table, choice, row) {
-                SpareReason::StandInsOff if resource.is_disk() => SpareReason::NotTheWriter,
-                reason => reason,
-            }),
+        let verdict = |row: usize, pod: Candidate| {
+            Verdict::Spare(match choice {
+                Choice::End(chosen, ground) if chosen == row => {
+                    return Verdict::End(end(row, pod, ground));
+                }
+                _ if pod.uses(resource).is_none() => SpareReason::UsageUnknown,
+                Choice::NobodyIsNeeded => why_nobody_is_needed(judged),
+                Choice::NobodyMayGo if *starves_nobody => SpareReason::KernelMakesRoom,
+                Choice::NobodyMayGo | Choice::End(..) => why_spared(table, choice, row),
+            })
         };
         let candidates =
             subjects.iter().enumerate().filter_map(|(row, it)| Some((row, Candidate::of(it.0?)?)));
@@ -138,11 +133,27 @@ impl<'a> Forecast<'_, 'a> {
 }
 
 fn why_nobody_is_needed(shortage: &Shortage) -> SpareReason {
-    if !shortage.is_real() {
+    if shortage.met_since().is_none() {
+        SpareReason::NotMetYet
+    } else if !shortage.is_real() {
         SpareReason::KernelMakesRoom
-    } else if shortage.deficit() == 0 {
+    } else if shortage.below_level() == 0 {
         SpareReason::OnlyTheReclaimIsMissing
     } else {
         SpareReason::NotNeeded
     }
+}
+
+/// Whoever is ended or spared, the largest grower is the one that is named.
+fn blame(Sheet { table, subjects, .. }: &Sheet) -> Blame {
+    let Some((pod, growth)) = table.largest_grower().map(|row| subjects[row]) else {
+        return Blame::default();
+    };
+    Blame { cause: pod.map_or(Cause::Daemons, |pod| Cause::Pod(pod.uid.clone())), growth }
+}
+
+fn excerpt(Sheet { table, subjects, .. }: &Sheet, chosen: usize) -> Excerpt {
+    let rows = table.deciding_rows(chosen);
+    let uids = rows.iter().map(|row| subjects[*row].0.map(|pod| pod.uid.clone())).collect();
+    Excerpt { table: table.with_only(&rows), uids }
 }

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    Blame, Exemption, Forecast, KUBELET_PERIOD, Liveness, Shortage, SpareReason, Verdict, noise,
-    rank, statistic,
+    Blame, Exemption, Forecast, KUBELET_PERIOD, Liveness, MeasuredPod, Shortage, SpareReason,
+    Verdict, noise, patience, rank, statistic,
 };
 
 /// A threshold that has counted for this long is no passing dip.
@@ -47,13 +47,19 @@ impl Impasse {
             .collect();
         holders.sort_by_key(|pod| std::cmp::Reverse(pod.holds(resource)));
 
+        // Healthy pods' files are walked only once a pod is terminating.
+        let has_waited = |pod: &MeasuredPod| {
+            pod.termination.is_some_and(|it| now >= it.began_at + patience(resource))
+        };
         let mut obstacles = Vec::new();
         for pod in holders {
             let obstacle = match (pod.exemption(), judgement.of(pod)) {
-                (None, Some(&Verdict::Spare(reason))) if is_final(reason) => {
+                (None, Some(&Verdict::Spare(reason))) if is_final(reason, has_waited(pod)) => {
                     Obstacle::Spared(reason)
                 }
-                (_, Some(Verdict::Spare(SpareReason::NotNeeded))) => continue,
+                (_, Some(Verdict::Spare(SpareReason::NotNeeded | SpareReason::AnotherGoes))) => {
+                    continue;
+                }
                 // Help is on its way, or may be.
                 (_, Some(_)) => return None,
                 _ if estimates.ledger.counts_on(pod, shortage, now) => return None,
@@ -88,7 +94,19 @@ fn has_counted(shortage: &Shortage, time: Duration, now: Instant) -> bool {
     shortage.met_since().is_some_and(|since| now >= since + shortage.threshold.grace_period + time)
 }
 
-fn is_final(reason: SpareReason) -> bool {
-    use SpareReason::{Awaiting, KernelMakesRoom, NotMetYet, NotNeeded, UsageUnknown};
-    !matches!(reason, Awaiting | NotMetYet | NotNeeded | KernelMakesRoom | UsageUnknown)
+/// Whether the pod will still be spared for this in a moment.
+fn is_final(reason: SpareReason, has_waited: bool) -> bool {
+    use SpareReason::*;
+    match reason {
+        Stateful
+        | Reserved
+        | ProtectOff
+        | NotTheCause
+        | HigherPriority
+        | TooSmall
+        | Sleeping
+        | OnlyTheReclaimIsMissing => true,
+        RankingIncomplete => has_waited,
+        NotNeeded | AnotherGoes | NotMetYet | NotSeenYet | UsageUnknown | KernelMakesRoom => false,
+    }
 }

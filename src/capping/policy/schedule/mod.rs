@@ -17,10 +17,10 @@ pub use forecast::Forecast;
 pub use impasse::{Impasse, Obstacle};
 pub use last_call::last_calls;
 pub use pace::{DiskPace, Pace};
-pub use verdict::{Blame, CapReason, Cause, End, Judgement, Spared, Verdict};
+pub use verdict::{Blame, CapReason, Cause, End, Excerpt, Grounds, Judgement, Spared, Verdict};
 pub use victim::{Act, Action, Stop, Victim, Victims};
 
-use super::decide::{Choice, Ground, choose, why_spared};
+use super::decide::{Choice, Ground, Table, choose, why_spared};
 use super::estimate::{
     Estimates, KUBELET_PERIOD, Sheet, Shortages, noise, patience, statistic, tabulate,
 };

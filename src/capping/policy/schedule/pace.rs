@@ -8,10 +8,12 @@ use super::{MIB, Resource, Shortage, Shortages};
 /// in at once. With no candidate there is nobody to end, and samples only start the timers.
 const FILL_WITH_CANDIDATE: f64 = (10 * 1024 * MIB) as f64;
 const FILL_WITHOUT: f64 = (1024 * MIB) as f64;
+/// The first sample of the fastest fill comes this long before the threshold, so that a kill is in time.
+const HEAD_START: Duration = Duration::from_millis(50);
 /// A disk with less room than this could be at its threshold within four slow samples at 1 GB/s.
 const LITTLE_DISK: u64 = 4 * 1024 * MIB;
 
-/// A thirtieth of memory's lead. Reading the node takes about 0.1 ms.
+/// A quarter of memory's lead in real time. Reading the node takes about 0.1 ms.
 const FASTEST: Duration = Duration::from_millis(10);
 /// Measuring 110 pods takes about 10 ms, so this is a tenth of a core.
 const FAST: Duration = Duration::from_millis(100);
@@ -57,15 +59,20 @@ impl Pace<'_> {
                 // A disk's readings wake the killer when they arrive.
                 Resource::Pids | Resource::Bytes(_) | Resource::Inodes(_) => return None,
             };
-            Some(Duration::from_secs_f64(it.headroom() as f64 / fill).max(shortest))
+            let time = Duration::from_secs_f64(it.headroom() as f64 / fill);
+            Some(time.saturating_sub(HEAD_START).max(shortest))
         });
         each.fold(longest, Duration::min)
     }
 
     /// Between two measurements of the pods. `None` while nothing could come of one.
     pub fn decision_interval(&self, now: Instant) -> Option<Duration> {
-        let is_falling = |it: &Shortage| it.threshold.is_hard() && it.fall_per_second > 0.0;
-        let is_acute = self.has_candidate && self.shortages.current().iter().any(is_falling);
+        let is_closing_in = |it: &Shortage| {
+            it.threshold.is_hard()
+                && it.fall_per_second > 0.0
+                && it.is_reached_within(it.lead.max(NORMAL))
+        };
+        let is_acute = self.has_candidate && self.shortages.all().any(is_closing_in);
         let is_near = self.shortages.near(now).next().is_some();
         if is_acute || self.has_dying {
             Some(FAST)

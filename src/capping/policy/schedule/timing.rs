@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use super::{Candidate, Ground, Rule, Rules, Shortage};
+use super::{Candidate, Ground, KUBELET_PERIOD, Rule, Rules, Shortage};
 
 /// How far ahead of the end of a soft period Protect acts: long enough for the resource to come
 /// back, which for disk takes the kubelet's teardown and then its next statistics.
@@ -18,15 +18,12 @@ pub fn due_and_deadline(
 ) -> (Instant, Instant) {
     let (period, is_disk) = (shortage.threshold.grace_period, shortage.resource().is_disk());
     let cap = rules.cap.filter(|_| !period.is_zero()).unwrap_or_default();
-    // Before it evicts anyone for disk, the kubelet removes unused images. Under a soft threshold it
-    // begins that only when the period is over, and a stateful drain must not go sooner.
-    let for_images = match ground == Ground::KubeletsChoice && is_disk {
-        true if drain.is_stateful => period + rules.disk_reclaim_wait,
-        true => rules.disk_reclaim_wait,
-        false => Duration::ZERO,
+    let least_wait = match ground {
+        Ground::Cause | Ground::StandIn => Duration::ZERO,
+        Ground::KubeletsChoice => KUBELET_PERIOD.max(wait_for_images(rules, shortage, drain)),
     };
     let met_since = shortage.met_since().unwrap_or(now);
-    let after = |wait: Duration| (met_since + wait.max(for_images)).max(now);
+    let after = |wait: Duration| (met_since + wait.max(least_wait)).max(now);
     if rule == Rule::Unblock {
         return (after(period), after(period) + cap);
     }
@@ -35,4 +32,16 @@ pub fn due_and_deadline(
     let due = after(period.saturating_sub(lead).max(period / 2));
     let due = due.max(drain.termination().began_at + cap);
     (due, due)
+}
+
+/// Before it evicts anyone for disk, the kubelet removes unused images. Under a soft threshold it
+/// begins that only when the period is over, and a stateful or reserved drain must not go sooner.
+fn wait_for_images(rules: &Rules, shortage: &Shortage, head: Candidate) -> Duration {
+    if !shortage.resource().is_disk() {
+        Duration::ZERO
+    } else if head.gets_only_the_kubelets_treatment(shortage.resource()) {
+        shortage.threshold.grace_period + rules.disk_reclaim_wait
+    } else {
+        rules.disk_reclaim_wait
+    }
 }

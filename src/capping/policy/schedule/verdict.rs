@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::{Candidate, Growth, MeasuredPod, Overrun, Rule, Shortage, SpareReason};
+use super::{Candidate, Ground, Growth, MeasuredPod, Overrun, Rule, Shortage, SpareReason, Table};
 
 /// What one threshold means for each candidate that it has not dealt with yet. At most one is to end.
 pub struct Judgement<'a> {
@@ -55,7 +55,7 @@ pub enum Cause {
     Pod(String),
     /// Whatever no pod accounts for.
     Daemons,
-    /// Nothing has grown lately.
+    /// Nothing has lately grown by enough to explain the shortage.
     #[default]
     Nothing,
 }
@@ -69,15 +69,31 @@ impl Cause {
     }
 }
 
+/// Why a threshold ends a pod.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Grounds {
+    pub rule: Rule,
+    pub ground: Ground,
+    pub shortage: Shortage,
+    pub blame: Blame,
+    /// These two are the pod's own.
+    pub held: u64,
+    pub own_growth: u64,
+    pub excerpt: Excerpt,
+}
+
+/// The rows that decided.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Excerpt {
+    pub table: Table,
+    /// For each row; `None` for the daemons.
+    pub uids: Vec<Option<String>>,
+}
+
 /// Why a pod was given a deadline.
 #[derive(Clone, Debug, PartialEq)]
 pub enum CapReason {
-    Pressure {
-        rule: Rule,
-        shortage: Box<Shortage>,
-        blame: Blame,
-        held: u64,
-    },
+    Pressure(Box<Grounds>),
     Limit(Overrun),
     Overdue,
     /// An earlier run of the agent set it, for a reason that is not known any more.
@@ -87,23 +103,24 @@ pub enum CapReason {
 impl CapReason {
     pub fn rule(&self) -> Rule {
         match self {
-            Self::Pressure { rule, .. } => *rule,
+            Self::Pressure(grounds) => grounds.rule,
             Self::Limit(_) => Rule::Limit,
             Self::Overdue | Self::Recorded => Rule::Overdue,
         }
     }
 
-    pub fn blame(&self) -> Option<&Blame> {
+    pub fn grounds(&self) -> Option<&Grounds> {
         match self {
-            Self::Pressure { blame, .. } => Some(blame),
+            Self::Pressure(grounds) => Some(grounds),
             Self::Limit(_) | Self::Overdue | Self::Recorded => None,
         }
     }
 
+    pub fn blame(&self) -> Option<&Blame> {
+        self.grounds().map(|it| &it.blame)
+    }
+
     pub fn shortage(&self) -> Option<&Shortage> {
-        match self {
-            Self::Pressure { shortage, .. } => Some(shortage),
-            Self::Limit(_) | Self::Overdue | Self::Recorded => None,
-        }
+        self.grounds().map(|it| &it.shortage)
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use super::{Candidate, CapReason, Liveness, MeasuredPod, Resource, Shortage, Shortages, patience};
+use super::{
+    Candidate, CapReason, Grounds, Liveness, MeasuredPod, Resource, Shortage, Shortages, patience,
+};
 
 /// What a container gets between a late SIGTERM and SIGKILL: the kubelet's own minimum.
 const SIGTERM_WAIT: Duration = Duration::from_secs(2);
@@ -131,7 +133,7 @@ impl Victim {
     }
 
     fn keeps_most(&self, pod: &MeasuredPod, shortages: &Shortages, waited: Duration) -> bool {
-        let CapReason::Pressure { shortage, held, .. } = &self.reason else { return false };
+        let Some(Grounds { shortage, held, .. }) = self.reason.grounds() else { return false };
         let resource = shortage.resource();
         waited >= patience(resource)
             && shortages.concern(resource)

@@ -1,4 +1,4 @@
-//! The first three lines of the decision: growth and the ranking say who pays.
+//! Growth and the ranking say who pays.
 
 use super::*;
 
@@ -25,11 +25,11 @@ fn a_healthy_leaker_that_goes_first_spares_every_drain_and_that_is_said_once() {
     scene.add(healthy("leaker", 10));
     scene.add_modest("drain", 900);
     assert_eq!(scene.grow(MEMORY, &[("leaker", 10.0)], 48.0), NOTHING);
-    assert_eq!(scene.spared, [("drain".into(), SpareReason::CauseGoesFirst)]);
+    assert_eq!(scene.spared, [("drain".into(), SpareReason::NotTheCause)]);
 }
 
 #[test]
-fn a_healthy_leaker_goes_first_although_drains_are_most_of_the_growth() {
+fn a_healthy_leaker_that_outgrows_each_drain_spares_them_all() {
     for (leak, expected) in [(2.5, ""), (0.0, "c protect")] {
         let mut scene = scene();
         scene.add(healthy("leaker", 200));
@@ -68,7 +68,8 @@ fn the_kubelet_is_freed_for_a_leaker_by_as_few_drains_as_clear_the_shortage() {
     scene.add(healthy("leaker", 10));
     scene.add_deleted("first", 900);
     scene.add_deleted("second", 800);
-    assert_eq!(capped(scene.grow(MEMORY, &[("leaker", 5.0)], 90.0)), "first unblock");
+    assert_eq!(capped(scene.grow(MEMORY, &[("leaker", 5.0)], 95.0)), "first unblock");
+    assert_eq!(capped(scene.run(10.0)), "");
 }
 
 #[test]
@@ -108,7 +109,7 @@ fn a_small_drain_is_not_blamed_for_a_disk_that_was_full_from_the_start() {
     scene.add(healthy("web", 1));
     scene.add_modest("innocent", 20);
     assert_eq!(scene.set(DISK, 300).run(60.0), NOTHING);
-    assert_eq!(scene.spared, [("innocent".into(), SpareReason::NotTheWriter)]);
+    assert_eq!(scene.spared, [("innocent".into(), SpareReason::NotTheCause)]);
 }
 
 #[test]
@@ -134,4 +135,47 @@ fn what_many_processors_charge_ahead_is_no_growth() {
         assert_eq!(scene.run(30.0), NOTHING);
         assert_eq!(capped(scene.take(SIGNAL, "drain", 15.5).run(5.0)), expected);
     }
+}
+
+#[test]
+fn a_drain_that_is_deleted_under_standing_pressure_is_not_its_cause_for_a_small_flush() {
+    for (flush, expected) in [(30.0, ""), (150.0, "drain protect")] {
+        let mut scene = Scene::new(rules(&[threshold(MEMORY, 500, 0)]));
+        scene.add(healthy("web", 20));
+        scene.add_modest("drain", 100);
+        scene.set(MEMORY, 400).run(20.0);
+        assert_eq!(capped(scene.take(MEMORY, "drain", flush).run(5.0)), expected);
+    }
+}
+
+fn cause_of_a_kill(scene: &mut Scene) -> Cause {
+    assert_eq!(capped(scene.run(11.0)), "drain unblock");
+    scene.policy.victim("drain").unwrap().1.blame().unwrap().cause.clone()
+}
+
+#[test]
+fn a_pod_that_has_just_started_is_named_for_what_it_holds() {
+    for (was_seen_starting, cause) in [(true, Cause::Pod("new".into())), (false, Cause::Daemons)] {
+        let mut scene = scene();
+        scene.add_deleted("drain", 900);
+        scene.run(10.0);
+        scene.add(healthy("new", 450)).was_seen_starting = was_seen_starting;
+        assert_eq!(cause_of_a_kill(scene.set(MEMORY, 50)), cause);
+    }
+}
+
+#[test]
+fn what_changed_while_no_pod_was_measured_is_nobodys_growth() {
+    let mut scene = scene();
+    scene.add(healthy("web", 20));
+    scene.set(MEMORY, 3000).run(60.0);
+    // So slowly that no threshold is ever near.
+    for _ in 0..100 {
+        scene.now += seconds(20.0);
+        scene.take(MEMORY, "", 25.0);
+        scene.policy.observe(scene.readings, scene.now);
+    }
+    scene.add(healthy("started", 2500)).memory_request = CAPACITY;
+    scene.add_modest("drain", 100);
+    assert_eq!(capped(scene.grow(MEMORY, &[("drain", 100.0)], 5.0)), "drain protect");
 }

@@ -46,6 +46,7 @@ fn is_out(outage: Outage, time: Duration) -> bool {
 
 prop_compose! {
     fn any_rules()(
+        (stand_ins, is_real_time) in (any::<bool>(), any::<bool>()),
         levels in collection::vec((sample::select(&SIGNALS[..]), 100..2000_u64, sample::select(&[0, 0, 4, 30][..]), 0..300_u64), 0..4),
         cap in option::weighted(0.9, 0..20_u64),
         (act_ahead, protect, enforce_overdue, dry_run) in (prop::bool::weighted(0.8), prop::bool::weighted(0.8), prop::bool::weighted(0.2), prop::bool::weighted(0.1)),
@@ -53,7 +54,7 @@ prop_compose! {
         let thresholds: Vec<_> = levels.into_iter().map(|(signal, level, period, reclaim)| {
             Threshold { minimum_reclaim: Amount::Absolute(reclaim * MI), ..threshold(signal, level, period) }
         }).collect();
-        Rules { cap: cap.map(Duration::from_secs), act_ahead, protect, enforce_overdue, dry_run, ..rules(&thresholds) }
+        Rules { cap: cap.map(Duration::from_secs), act_ahead, protect, enforce_overdue, dry_run, stand_ins, is_real_time, ..rules(&thresholds) }
     }
 }
 
@@ -196,13 +197,14 @@ impl Referee {
             let target = it.level.of(CAPACITY) + it.minimum_reclaim.of(CAPACITY).max(margin);
             let waited =
                 self.first_low.get(&index).is_some_and(|since| now >= *since + it.grace_period / 2);
+            let is_seen = self.first_low.get(&index).is_some_and(|it| now >= *it + seconds(10.0));
             let served = rules.cap.is_some_and(|cap| action.deadline >= deletion.began_at + cap);
             *it == shortage.threshold
                 && readings.get(it.signal).is_some_and(|reading| reading.available < target)
                 && (margin > 0 || waited)
                 && pod.usage.contains_key(&it.signal.resource())
                 && (it.is_hard() || served)
-                && !(pod.is_stateful && it.signal == Signal::MemAvailable)
+                && (!pod.is_stateful || (is_seen && it.signal != Signal::MemAvailable))
         })
     }
 }

@@ -32,7 +32,7 @@ fn an_excluded_pod_that_holds_it_is_named_once_for_each_spell_of_pressure() {
 fn a_kill_is_given_its_time_before_it_is_called_in_vain() {
     let mut scene = scene(0);
     scene.add_deleted("drain", 900);
-    scene.set(Signal::Memory, 300).run(14.0);
+    scene.set(Signal::Memory, 300).run(24.0);
     assert!(scene.impasses.is_empty());
     scene.run(10.0);
     assert_eq!(scene.impasses, [only("drain", Obstacle::KilledInVain)]);
@@ -57,4 +57,18 @@ fn a_pod_that_has_exited_and_keeps_its_tmpfs_is_named() {
     assert!(scene.impasses.is_empty());
     scene.run(3.0);
     assert_eq!(scene.impasses, [only("exited", Obstacle::Exited)]);
+}
+
+#[test]
+fn a_pod_that_is_never_measured_keeps_a_drain_from_heading_the_ranking_and_that_is_said() {
+    let mut scene = Scene::new(rules(&[threshold(DISK, 500, 0)]));
+    scene.add(healthy("hung-walk", 0)).usage.clear();
+    scene.set(DISK, 300).run(100.0);
+    scene.add_deleted("drain", 300);
+    assert!(scene.run(59.0).is_empty() && scene.impasses.is_empty());
+    assert_eq!(scene.run(600.0), NOTHING);
+    assert_eq!(scene.impasses, [only("drain", Obstacle::Spared(SpareReason::RankingIncomplete))]);
+
+    *scene.pod("hung-walk") = healthy("hung-walk", 0);
+    assert_eq!(capped(scene.run(1.0)), "drain unblock");
 }

@@ -27,6 +27,38 @@ fn the_margin_is_the_fall_in_the_time_that_a_kill_needs() {
 }
 
 #[test]
+fn in_real_time_a_kill_for_memory_needs_far_less() {
+    let mut scene = scene(Signal::Memory, true);
+    scene.policy.rules.is_real_time = true;
+    let is_ended = |_: &u32| !scene.take(Signal::Memory, "drain", 10.0).run(0.01).is_empty();
+    assert!((0..100).find(is_ended).is_some());
+    assert!((420..=440).contains(&scene.available(Signal::Memory)), "at 1,000 MiB/s");
+}
+
+#[test]
+fn the_margin_is_the_drains_own_and_no_part_of_it_is_anothers() {
+    for (signal, own, others) in [(Signal::Memory, 10.0, 200.0), (DISK, 4.0, 100.0)] {
+        let mut scene = scene(signal, true);
+        // The bystander's earlier peak leaves the drain as the only one that has grown.
+        scene.take(signal, "bystander", 500.0).run(5.0);
+        scene.take(signal, "bystander", -500.0).run(1.0);
+        assert_eq!(scene.grow(signal, &[("drain", own)], 8.0), NOTHING);
+        let time = (scene.available(signal) - 415) as f64 / (own + others);
+        assert_eq!(scene.grow(signal, &[("drain", own), ("bystander", others)], time), NOTHING);
+        assert_eq!(capped(scene.grow(signal, &[("drain", own)], 4.0)), "drain protect");
+        assert!(scene.available(signal) >= 400, "{signal}");
+    }
+}
+
+#[test]
+fn a_burst_that_is_over_earns_no_margin() {
+    let mut scene = scene(Signal::Memory, true);
+    scene.run(5.0);
+    assert_eq!(scene.take(Signal::Memory, "drain", 290.0).run(0.05), NOTHING);
+    assert_eq!(scene.take(Signal::Memory, "bystander", 200.0).run(30.0), NOTHING);
+}
+
+#[test]
 fn on_xfs_a_drain_is_ended_just_before_the_step_that_would_pass_the_threshold() {
     // The MiB above the threshold at the start, and the MiB that are written by the end.
     for (room, expected) in [(290, 230..240), (480, 230..240), (560, 485..495)] {
@@ -121,15 +153,6 @@ fn the_reclaim_wait_applies_unless_drains_are_writing() {
     scene.pod("drain").storage_request = 0;
     assert_eq!(scene.grow(DISK, &[("daemon", 100.0)], 7.0), NOTHING);
     assert_eq!(scene.run(30.0)[0], "26 drain unblock until 26");
-}
-
-#[test]
-fn a_drain_that_its_own_limit_stops_short_needs_no_margin() {
-    for (limit, expected) in [(695, ""), (705, "drain protect")] {
-        let mut scene = scene(Signal::Memory, true);
-        scene.pod("drain").memory_limit = Some(limit * MI);
-        assert_eq!(capped(scene.grow(Signal::Memory, &[("drain", 200.0)], 2.95)), expected);
-    }
 }
 
 #[test]

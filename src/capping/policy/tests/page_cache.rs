@@ -115,3 +115,20 @@ fn swap_that_pods_may_use_counts_for_the_agents_own_threshold() {
         assert_eq!(capped(scene.grow(Signal::MemAvailable, &[("drain", 100.0)], 4.8)), expected);
     }
 }
+
+#[test]
+fn ahead_of_a_threshold_only_a_drain_that_would_be_ended_for_its_growth_is_squeezed() {
+    for (grower, is_stateful, is_squeezed) in
+        [("drain", false, true), ("drain", true, false), ("heap", false, false)]
+    {
+        let mut scene = Scene::new(rules(&[threshold(MEMORY, 100, 0)]));
+        scene.add(healthy("heap", 20));
+        let drain = scene.add_modest("drain", 600);
+        (drain.page_cache, drain.is_stateful) = (200 * MI, is_stateful);
+        assert_eq!(scene.set(MEMORY, 600).grow(MEMORY, &[(grower, 50.0)], 9.0), NOTHING);
+        assert_eq!(!scene.squeezed.is_empty(), is_squeezed, "{grower} {is_stateful}");
+
+        scene.take(MEMORY, "heap", 60.0).run(1.5);
+        assert!(!scene.squeezed.is_empty(), "the threshold is met");
+    }
+}

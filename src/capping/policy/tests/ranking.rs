@@ -52,7 +52,8 @@ fn pids_are_ranked_by_processes_and_covered_by_threads() {
         ..pod
     };
     let level = Amount::Absolute(600);
-    let mut scene = Scene::new(rules(&[Threshold { level, ..threshold(Signal::Pids, 0, 0) }]));
+    let rules = rules(&[Threshold { level, ..threshold(Signal::Pids, 0, 0) }]);
+    let mut scene = Scene::new(Rules { stand_ins: true, ..rules });
     scene.pods = vec![holding(deleted("threads", 0), 1, 900), holding(healthy("forks", 0), 9, 9)];
     assert_eq!(rank(&scene.pods, Resource::Pids, scene.now)[0].uid, "forks");
     scene.readings.set(Signal::Pids, Some(Reading::new(100, 32_768)));
@@ -63,17 +64,28 @@ fn pids_are_ranked_by_processes_and_covered_by_threads() {
 fn the_drain_at_the_head_goes_whatever_it_gives_back_and_it_alone() {
     let mut pods = [deleted("a", 30), deleted("b", 20), healthy("h", 10), modest("c", 400)];
     for protect in [true, false] {
-        assert_eq!(verdicts(&pods, 1000, protect), "a Unblock, b NotNeeded, c NotNeeded");
+        assert_eq!(verdicts(&pods, 1000, protect), "a Unblock, b AnotherGoes, c AnotherGoes");
     }
     // Its end would not let the kubelet go on.
     pods[0].termination.as_mut().unwrap().sleeps_until = Some(Instant::now() + seconds(600.0));
-    assert_eq!(verdicts(&pods, 1000, true), "a TooSmall, b TooSmall, c TooSmall");
+    assert_eq!(verdicts(&pods, 1000, true), "a Sleeping, b NotTheCause, c NotTheCause");
 }
 
 #[test]
-fn a_force_deleted_pod_is_protects_since_the_kubelet_cannot_pick_it() {
+fn a_force_deleted_pod_is_never_the_kubelets_choice() {
     let removed = Some(Termination { removed: true, ..termination(Instant::now()) });
     let pods = [MeasuredPod { termination: removed, ..healthy("gone", 900) }, healthy("h", 20)];
-    assert_eq!(verdicts(&pods, 200, true), "gone Protect");
-    assert_eq!(verdicts(&pods, 200, false), "gone Unblock");
+    assert_eq!(verdicts(&pods, 200, true), "gone NotTheCause");
+    assert_eq!(verdicts(&pods, 200, false), "gone ProtectOff");
+}
+
+#[test]
+fn the_head_goes_only_when_the_threshold_has_lasted_one_of_the_kubelets_looks() {
+    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 400, 0)]));
+    scene.add_deleted("head", 300);
+    for _ in 0..5 {
+        assert_eq!(scene.set(Signal::Memory, 399).run(9.8), NOTHING);
+        scene.set(Signal::Memory, 400).run(0.2);
+    }
+    assert_eq!(scene.set(Signal::Memory, 399).run(11.0)[0], "60 head unblock until 60");
 }

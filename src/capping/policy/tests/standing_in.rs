@@ -4,9 +4,13 @@ use super::*;
 
 const MEMORY: Signal = Signal::Memory;
 
+fn with_stand_ins(signal: Signal) -> Rules {
+    Rules { stand_ins: true, ..rules(&[threshold(signal, 100, 0)]) }
+}
+
 /// The kubelet would evict `web`, and `replacement` is about to fill its request.
-fn scene(signal: Signal, rules: Rules) -> Scene {
-    let mut scene = Scene::new(Rules { thresholds: vec![threshold(signal, 100, 0)], ..rules });
+fn scene(signal: Signal) -> Scene {
+    let mut scene = Scene::new(with_stand_ins(signal));
     scene.add(healthy("web", 20));
     let replacement = scene.add(healthy("replacement", 0));
     (replacement.memory_request, replacement.storage_request) = (600 * MI, 600 * MI);
@@ -21,7 +25,7 @@ fn replace(scene: &mut Scene, signal: Signal) -> String {
 
 #[test]
 fn it_goes_once_the_threshold_is_met_and_no_sooner() {
-    let mut scene = scene(MEMORY, rules(&[]));
+    let mut scene = scene(MEMORY);
     assert_eq!(replace(&mut scene, MEMORY), "drain protect");
     assert_eq!(scene.available(MEMORY), 99);
 }
@@ -29,15 +33,16 @@ fn it_goes_once_the_threshold_is_met_and_no_sooner() {
 #[test]
 fn each_objection_spares_it_and_is_reported() {
     type Change = fn(&mut Scene);
-    let cases: [(Change, SpareReason); 5] = [
+    let cases: [(Change, SpareReason); 6] = [
         (|it| it.pod("drain").is_stateful = true, SpareReason::Stateful),
+        (|it| it.pod("drain").has_reserved_memory = true, SpareReason::Reserved),
         (|it| it.pod("web").priority = -10, SpareReason::HigherPriority),
         (|it| _ = it.pod("drain").usage.insert(Resource::Memory, 150 * MI), SpareReason::TooSmall),
-        (|it| it.policy.rules.stand_ins = false, SpareReason::StandInsOff),
+        (|it| it.policy.rules.stand_ins = false, SpareReason::NotTheCause),
         (|it| it.policy.rules.protect = false, SpareReason::ProtectOff),
     ];
     for (change, reason) in cases {
-        let mut scene = scene(MEMORY, rules(&[]));
+        let mut scene = scene(MEMORY);
         change(&mut scene);
         assert_eq!(replace(&mut scene, MEMORY), "", "{reason:?}");
         assert_eq!(scene.spared, [("drain".into(), reason)]);
@@ -46,23 +51,17 @@ fn each_objection_spares_it_and_is_reported() {
 }
 
 #[test]
-fn with_stand_ins_off_the_cause_is_still_ended() {
-    let mut scene = scene(MEMORY, Rules { stand_ins: false, ..rules(&[]) });
-    assert_eq!(capped(scene.grow(MEMORY, &[("drain", 20.0)], 25.0)), "drain protect");
-}
-
-#[test]
 fn it_never_goes_for_anothers_disk() {
-    let mut scene = scene(DISK, rules(&[]));
+    let mut scene = scene(DISK);
     assert_eq!(replace(&mut scene, DISK), "");
     assert_eq!(scene.run(120.0), NOTHING);
-    assert_eq!(scene.spared, [("drain".into(), SpareReason::NotTheWriter)]);
+    assert_eq!(scene.spared, [("drain".into(), SpareReason::NotTheCause)]);
 }
 
 #[test]
 fn it_must_be_enough_alone_and_the_first_such_in_the_ranking_goes() {
     for (sizes, expected) in [([150, 150, 150], ""), ([150, 300, 400], "b protect")] {
-        let mut scene = scene(MEMORY, rules(&[]));
+        let mut scene = scene(MEMORY);
         scene.pods.pop();
         for ((uid, mi), priority) in ["a", "b", "c"].into_iter().zip(sizes).zip(-3..) {
             scene.add_modest(uid, mi).priority = priority;
@@ -75,7 +74,7 @@ fn it_must_be_enough_alone_and_the_first_such_in_the_ranking_goes() {
 fn it_must_buy_a_minute_of_a_leak() {
     for cause in ["replacement", "daemon"] {
         for (rate, expected) in [(10.0, "drain protect"), (20.0, "")] {
-            let mut scene = scene(MEMORY, rules(&[]));
+            let mut scene = scene(MEMORY);
             *scene.pod("replacement") = MeasuredPod { priority: 10, ..healthy("replacement", 1) };
             let acts = scene.grow(MEMORY, &[(cause, rate)], 450.0 / rate);
             assert_eq!(capped(acts), expected, "{cause} at {rate} MiB/s");
@@ -85,7 +84,7 @@ fn it_must_buy_a_minute_of_a_leak() {
 
 #[test]
 fn it_waits_until_the_pod_that_it_would_save_has_been_measured_twice() {
-    let mut scene = Scene::new(rules(&[threshold(MEMORY, 100, 0)]));
+    let mut scene = Scene::new(with_stand_ins(MEMORY));
     scene.add(healthy("web", 20));
     scene.add_modest("drain", 900);
     assert_eq!(scene.set(MEMORY, 50).run(3.0)[0], "2 drain protect until 2");

@@ -26,17 +26,14 @@ fn unblock_waits_out_the_soft_period_and_then_the_cap() {
 
 #[test]
 fn protect_leads_the_kubelet_and_counts_time_served() {
-    let mut scene = bystander_scene(soft_memory());
-    assert_eq!(
-        scene.set(Signal::Memory, 300).run(8.0),
-        ["7 drainer protect until 7", "7 drainer Kill"]
-    );
-
-    let mut scene = bystander_scene(Rules { cap: Some(seconds(9.0)), ..soft_memory() });
-    assert_eq!(
-        scene.set(Signal::Memory, 300).run(10.0),
-        ["9 drainer protect until 9", "9 drainer Kill"]
-    );
+    for (cap, at) in [(5.0, 8), (9.0, 9)] {
+        let mut scene = bystander_scene(Rules { cap: Some(seconds(cap)), ..soft_memory() });
+        scene.set(Signal::Memory, 600).run(1.0);
+        assert_eq!(
+            scene.take(Signal::Memory, "drainer", 300.0).run(9.0),
+            [format!("{at} drainer protect until {at}"), format!("{at} drainer Kill")]
+        );
+    }
 }
 
 #[test]
@@ -70,7 +67,8 @@ fn a_soft_timer_runs_without_a_candidate_and_survives_only_a_short_recovery() {
 #[test]
 fn brief_dips_do_not_add_up() {
     for every in [3.0, 5.0, 8.0, 10.0] {
-        let mut scene = bystander_scene(rules(&[threshold(Signal::Memory, 500, 20)]));
+        let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 500, 20)]));
+        scene.add_deleted("head", 900);
         for _ in 0..30 {
             assert_eq!(scene.set(Signal::Memory, 400).run(0.7), NOTHING, "every {every} s");
             scene.set(Signal::Memory, 600).run(every - 0.7);
@@ -96,6 +94,7 @@ fn a_hard_threshold_overtakes_a_soft_deadline() {
     let mut scene = Scene::new(soft_memory());
     scene.add_deleted("hog", 900).may_lack_sigterm = true;
     assert_eq!(scene.set(Signal::Memory, 400).run(12.0), ["10 hog unblock until 15"]);
+    scene.take(Signal::Memory, "hog", 350.0);
     assert_eq!(
         scene.set(Signal::MemAvailable, 50).run(1.0),
         ["12 hog unblock until 12", "12 hog Kill"]
@@ -134,7 +133,8 @@ fn a_fired_threshold_stays_met_until_the_minimum_reclaim_is_made_but_that_ends_n
 
 #[test]
 fn a_negative_cap_leaves_soft_thresholds_without_effect() {
-    let mut scene = bystander_scene(Rules { cap: None, ..soft_memory() });
+    let mut scene = Scene::new(Rules { cap: None, ..soft_memory() });
+    scene.add_deleted("head", 900);
     assert_eq!(scene.set(Signal::Memory, 300).run(60.0), NOTHING);
 }
 
@@ -163,7 +163,7 @@ fn sampling_quickens_as_headroom_shrinks() {
     };
     assert_eq!([20_000, 120].map(|mi| interval(&mut scene, mi)), [5000, 1000]);
     scene.add_deleted("drainer", 1);
-    assert_eq!([20_000, 1124, 120].map(|mi| interval(&mut scene, mi)), [1000, 100, 10]);
+    assert_eq!([20_000, 1636, 120].map(|mi| interval(&mut scene, mi)), [1000, 100, 10]);
     scene.pod("drainer").has_processes = Some(false);
     assert_eq!(interval(&mut scene, 120), 1000, "a pod that only a finalizer holds costs nothing");
 }

@@ -40,7 +40,7 @@ pub struct History {
     pub noise: f64,
     /// The kernel takes nothing back when it is asked to.
     pub squeezes_fail: bool,
-    /// An agent gets each of its turns up to this late.
+    /// An agent gets each of its turns up to this late. Any lateness means that it was refused real time.
     pub lateness: f64,
     pub memory: f64,
     pub kernel_memory: f64,
@@ -76,6 +76,10 @@ pub struct PodScript {
     pub completes: Option<f64>,
     pub has_pre_stop_hook: bool,
     pub is_stateful: bool,
+    /// It is stateful, and its StatefulSet has been deleted without it.
+    pub is_orphan: bool,
+    /// How long a walk of its files takes, if it has very many.
+    pub slow_walk: Option<f64>,
     /// Its namespace is in a dry run.
     pub is_dry_run: bool,
     pub wants_a_last_call: bool,
@@ -84,8 +88,17 @@ pub struct PodScript {
 }
 
 impl PodScript {
-    pub fn grows(&self) -> bool {
-        [self.memory, self.cache, self.disk].iter().any(|it| !matches!(it.shape, Shape::Flat))
+    /// Whether its limit is no more than its request.
+    pub fn is_reserved(&self, on_disk: bool) -> bool {
+        match on_disk {
+            true => self.disk_limit.is_some_and(|limit| limit <= self.disk_request),
+            false => self.memory_limit.is_some_and(|limit| limit <= self.memory_request),
+        }
+    }
+
+    pub fn has_grown_by(&self, time: f64) -> bool {
+        let curves = [self.memory, self.cache, self.disk];
+        curves.iter().any(|it| !matches!(it.shape, Shape::Flat) && it.from < time)
     }
 }
 

@@ -29,7 +29,7 @@ impl Node<'_> {
         }
     }
 
-    pub(super) fn run_kernel(&mut self, step: f64) {
+    pub(super) fn run_kernel(&mut self, tick: f64) {
         let (history, time) = (self.history, self.time);
         let (mut memory, mut cache, mut disk) = (0.0, 0.0, 0.0);
         for pod in &mut self.pods {
@@ -37,7 +37,7 @@ impl Node<'_> {
                 Phase::Running => {
                     let wanted = pod.script.cache.at(time);
                     let change = if pod.is_squeezed { SQUEEZING } else { -pod.script.rereads };
-                    pod.squeezed = (pod.squeezed + change * step).clamp(0.0, wanted);
+                    pod.squeezed = (pod.squeezed + change * tick).clamp(0.0, wanted);
                     pod.is_squeezed &= pod.squeezed < wanted;
                     pod.cache = wanted - pod.squeezed;
                     (pod.memory, pod.disk) = (pod.script.memory.at(time), pod.script.disk.at(time));
@@ -48,7 +48,7 @@ impl Node<'_> {
                         }
                     }
                 }
-                Phase::Exiting => pod.memory = (pod.memory - FREEING * step).max(0.0),
+                Phase::Exiting => pod.memory = (pod.memory - FREEING * tick).max(0.0),
                 Phase::Exited { .. } | Phase::Gone => {}
             }
             (memory, cache, disk) = (memory + pod.memory, cache + pod.cache, disk + pod.disk);

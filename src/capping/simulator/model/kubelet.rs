@@ -34,7 +34,7 @@ impl Kubelet {
 }
 
 impl Node<'_> {
-    pub(super) fn run_kubelet(&mut self, step: f64) {
+    pub(super) fn run_kubelet(&mut self, tick: f64) {
         if self.kubelet.next_volume_stats <= self.time {
             self.kubelet.volume_stats = self.pods.iter().map(|pod| pod.disk).collect();
             self.kubelet.next_volume_stats = self.time + self.history.volume_stats_period;
@@ -44,9 +44,9 @@ impl Node<'_> {
             if pod.phase == Phase::Gone {
                 self.kubelet.next_look = self.time;
             } else if pod.is_deleted && pod.phase == Phase::Running && self.is_real(&level) {
-                self.kubelet.stuck_for += step;
+                self.kubelet.stuck_for += tick;
                 if self.kubelet.stuck_for > self.grace(&level) + 10.0 {
-                    self.count(|damage| damage.stuck += step);
+                    self.count(|damage| damage.stuck += tick);
                 }
             }
         }

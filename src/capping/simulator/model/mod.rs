@@ -9,4 +9,4 @@ mod kubelet;
 mod node;
 
 pub use history::{Curve, Gauge, History, KubeletSettings, Level, PodScript, Shape, jitter};
-pub use node::{Damage, Node, Phase};
+pub use node::{Damage, Node, Phase, PodState};

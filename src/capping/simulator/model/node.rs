@@ -4,8 +4,8 @@ use super::entitlement::Looks;
 use super::kubelet::Kubelet;
 use super::{Gauge, History, PodScript};
 
-/// The longest step. An agent's turns fall between steps, and make them shorter.
-const STEP: f64 = 0.1;
+/// The longest tick. An agent's turns fall between ticks, and make them shorter.
+const TICK: f64 = 0.1;
 /// From a decision until the victim stops: a little over the median of `bench reaction`.
 const SIGKILL_TAKES: f64 = 0.03;
 /// From a pod's exit until its status says so.
@@ -30,7 +30,7 @@ pub struct PodState<'a> {
     pub is_evicted: bool,
     /// Its status says that it has exited.
     pub is_finished: bool,
-    /// From when a kubelet could have ended it, had it not been deleted. Only for a stateful drain.
+    /// From when a kubelet could have ended it, had it not been deleted.
     pub evictable_from: f64,
     pub memory: f64,
     pub cache: f64,
@@ -166,11 +166,11 @@ impl<'a> Node<'a> {
                 .iter()
                 .flat_map(|pod| [pod.stops_at, pod.script.drains.map_or(0.0, |it| it.0)]);
             let next =
-                stops.filter(|at| *at > self.time).fold(until.min(self.time + STEP), f64::min);
-            let step = next - std::mem::replace(&mut self.time, next);
-            self.run_kernel(step);
+                stops.filter(|at| *at > self.time).fold(until.min(self.time + TICK), f64::min);
+            let tick = next - std::mem::replace(&mut self.time, next);
+            self.run_kernel(tick);
             self.run_pods();
-            self.run_kubelet(step);
+            self.run_kubelet(tick);
             self.note_who_is_evictable();
         }
     }

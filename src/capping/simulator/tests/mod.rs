@@ -35,12 +35,25 @@ const MADE_WORSE: Fault = Fault {
     ceiling: 2,
 };
 const LOST_DATA: Fault = Fault {
-    name: "a stateful drain ended where the kubelet would not evict it",
-    count: Count::StatefulTooSoon,
+    name: "a stateful or reserved drain ended where the kubelet would not evict it",
+    count: Count::PromisedTooSoon,
     of: Count::Kills,
     ceiling: 0,
 };
-const FAULTS: [Fault; 4] = [HARM, NEEDLESS_KILL, MADE_WORSE, LOST_DATA];
+const GROUNDLESS_KILL: Fault = Fault {
+    name: "a drain ended that neither grew nor was the kubelet's choice",
+    count: Count::Groundless,
+    of: Count::Kills,
+    ceiling: 0,
+};
+const GROUNDLESS_SQUEEZE: Fault = Fault {
+    name: "a steady drain squeezed with no threshold met",
+    count: Count::GroundlessSqueezes,
+    of: Count::Histories,
+    ceiling: 0,
+};
+const FAULTS: [Fault; 6] =
+    [HARM, NEEDLESS_KILL, MADE_WORSE, LOST_DATA, GROUNDLESS_KILL, GROUNDLESS_SQUEEZE];
 
 /// For each ceiling that is passed: the fault, and the seed and timeline of a history with it.
 fn rejections(board: &Scoreboard) -> Vec<String> {

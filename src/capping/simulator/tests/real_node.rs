@@ -21,7 +21,7 @@ pub fn hard(reserve: f64) -> KubeletSettings {
     settings(&[(100.0, 0.0)], &[(0.1 * DISK, 0.0)], 0.0, reserve)
 }
 
-fn soft(period: f64) -> KubeletSettings {
+pub fn soft(period: f64) -> KubeletSettings {
     settings(&[(100.0, 0.0), (500.0, period)], &[], 5.0, 0.0)
 }
 
