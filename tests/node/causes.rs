@@ -1,6 +1,6 @@
 //! Only the cause goes early: the largest grower decides, and nobody goes in its place.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use xtask::stage::{LabPod, NO_PRESSURE, Setup, Spec, Stage};
 use xtask::{holds_for, wait_for};
 
@@ -61,6 +61,12 @@ fn only_the_leaker_is_ended(setup: Setup) -> Result<()> {
     finish(&large)?;
     assert_capped(&leaker, "Unblock", &["Cause: this pod grew"])?;
     assert!(neighbours.are_unharmed()?);
+
+    let log = stage.agent().log()?;
+    let is_its_table = |line: &&str| line.contains("decided by") && line.contains(&leaker.uid);
+    let line = log.lines().find(is_its_table).context("no table was logged")?;
+    eprintln!("{line}");
+    assert!(line.contains("default/large") && line.contains("gives_back") && line.len() < 2000);
     Ok(())
 }
 
@@ -82,8 +88,8 @@ pub fn nobody_goes_for_a_stateful_cause(setup: Setup) -> Result<()> {
     let within = |name, request| Spec::stubborn(name).request("memory", request);
     let (database, set) = stage.start_stateful_set(within("database", "350Mi"))?;
     let (worker, deployment) = stage.start_deployment(within("worker", "200Mi"))?;
-    database.run("take 150")?;
-    worker.run("take 60")?;
+    database.run("take 80")?;
+    worker.run("take 30")?;
     for (pod, owner) in [(&database, &set), (&worker, &deployment)] {
         stage.scale(owner, 0)?;
         pod.await_sigterm()?;
@@ -117,9 +123,9 @@ fn beside_brief_flushers_a_large_leaker_is_the_only_pod_ended() -> Result<()> {
     leaker.run("take 180")?;
     leaker.drain()?;
     flushers.iter().try_for_each(LabPod::drain)?;
-    neighbours.leave(175)?;
+    neighbours.leave(165)?;
 
-    grow(&leaker, 100_000, 4)?;
+    grow(&leaker, 100_000, 3)?;
     neighbours.settle()?;
     flushers.iter().try_for_each(|pod| grow(pod, 55, 25))?;
     flushers.iter().try_for_each(finish)?;

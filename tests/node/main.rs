@@ -2,11 +2,14 @@
 //! `xtask/src/lab/templates/kubelet.yaml`.
 
 mod awkward_pods;
+mod causes;
 mod chart;
 mod disk;
 mod faults;
 mod kubelet_agreement;
+mod kubelets_choice;
 mod managed;
+mod margins;
 mod memory;
 mod neighbours;
 mod no_object;
@@ -19,6 +22,7 @@ mod protect;
 mod readings;
 mod real_time;
 mod record;
+mod reserved;
 mod signals;
 mod sparing;
 mod stand_ins;

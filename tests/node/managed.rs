@@ -73,7 +73,6 @@ fn a_node_that_is_steady_just_above_its_threshold_ends_nobody() -> Result<()> {
     let stage = Stage::new(Setup::MANAGED)?;
     let run = Run::prepare(&stage, Scene::Slow, Vec::new())?;
     run.drain.drain()?;
-    // At this rate the margin is 12 MiB.
     run.drain.run("rate 40")?;
     run.drain.run(&format!("take {}", run.room()? - 32))?;
     holds_for("the drain lives", 21, || run.drain.keeps_its_grace())?;
@@ -84,7 +83,7 @@ fn a_node_that_is_steady_just_above_its_threshold_ends_nobody() -> Result<()> {
     run.drain.begin("take 100000")?;
     run.drain.await_death(30)?;
     assert_eq!(run.finish()?, Harm::default());
-    assert_capped(&run.drain, "Protect", &["within a margin of"])
+    assert_capped(&run.drain, "Protect", &["this pod grew"])
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! Healthy pods on the managed kubelet, one of which causes the shortage.
 
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
 use xtask::stage::{LabPod, Spec, Stage};
-use xtask::wait_for;
+use xtask::{holds_for, wait_for};
 
 /// Longer than the kubelet takes between two looks, in seconds.
 pub const A_LOOK: u64 = 11;
@@ -10,7 +13,7 @@ pub const A_LOOK: u64 = 11;
 pub struct Neighbours<'a> {
     /// They have no request, so the kubelet ranks them first. One is enough to end the shortage.
     pub web: [LabPod; 3],
-    /// It stays within its request.
+    /// It stays within its request, if it has one.
     pub grower: LabPod,
     stage: &'a Stage,
     oom_kills: u64,
@@ -22,8 +25,23 @@ impl<'a> Neighbours<'a> {
         stage: &'a Stage,
         others: [Spec; N],
     ) -> Result<(Self, [LabPod; N])> {
-        let own = ["web-a", "web-b", "web-c"].map(Spec::obedient).into_iter();
-        let own = own.chain([Spec::obedient("grower").request("memory", "360Mi")]);
+        Self::start_with(stage, Spec::obedient("grower").request("memory", "360Mi"), others)
+    }
+
+    /// The same with no request for the grower, which leaves all 560Mi to a drain.
+    pub fn start_without_requests<const N: usize>(
+        stage: &'a Stage,
+        others: [Spec; N],
+    ) -> Result<(Self, [LabPod; N])> {
+        Self::start_with(stage, Spec::obedient("grower"), others)
+    }
+
+    fn start_with<const N: usize>(
+        stage: &'a Stage,
+        grower: Spec,
+        others: [Spec; N],
+    ) -> Result<(Self, [LabPod; N])> {
+        let own = ["web-a", "web-b", "web-c"].map(Spec::obedient).into_iter().chain([grower]);
         let mut pods = stage.start_all(&Vec::from_iter(own.chain(others)))?.into_iter();
         let mut next = || pods.next().context("a pod went missing");
         let (web, grower) = ([next()?, next()?, next()?], next()?);
@@ -38,6 +56,24 @@ impl<'a> Neighbours<'a> {
     /// Has the grower take all but this many MiB of the room. A negative number passes the threshold.
     pub fn leave(&self, room: i64) -> Result<()> {
         leave(self.stage, &self.grower, room)
+    }
+
+    /// Has the grower take this many MiB as fast as it can and give them back, again and again.
+    pub fn swing(&self, mib: u64, seconds: u64) -> Result<()> {
+        let start = Instant::now();
+        self.grower.run("rate 100000")?;
+        while start.elapsed().as_secs() < seconds {
+            for verb in ["take", "give"] {
+                self.grower.run(&format!("{verb} {mib}"))?;
+                sleep(Duration::from_millis(300));
+            }
+        }
+        Ok(())
+    }
+
+    /// Lets the growth of the scene's set-up pass out of the agent's window.
+    pub fn settle(&self) -> Result<()> {
+        holds_for("the node is steady", A_LOOK, || self.are_unharmed())
     }
 
     pub fn are_unharmed(&self) -> Result<bool> {

@@ -62,12 +62,14 @@ fn nothing_is_ended_without_the_kubelets_proof() -> Result<()> {
     ])?;
     let press = format!("leave {NO_PRESSURE}");
 
+    // Only a pod that the agent has seen grow is a cause, and it looks once a second.
+    let sidecar = finished.sidecar.as_ref().unwrap();
+    [&*job, sidecar].iter().try_for_each(|it| it.run("rate 150").map(drop))?;
     job.run(&press)?;
     let deadline = expire_in(&stage, &job, 4)?;
     assert!(job.await_death(60)? > deadline, "it was ended short of its deadline");
     assert_capped(&job, "Unblock", &["MemAvailable"])?;
 
-    let sidecar = finished.sidecar.as_ref().unwrap();
     sidecar.run(&press)?;
     holds_for("the sidecar lives while the main container does", 2, || Ok(sidecar.is_alive()))?;
     finished.begin("exit")?;

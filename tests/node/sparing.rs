@@ -18,7 +18,7 @@ fn a_healthy_pod_that_leaks_is_left_to_the_kubelet() -> Result<()> {
     assert_eq!((harm.healthy_lost, harm.oom_kills), (0, 0));
     let leaker = run.leaker.as_ref().unwrap();
     leaker.await_event("Evicted", 30)?;
-    await_spared_because(&stage, &run.drain, &format!("{} is the real cause", leaker.name))?;
+    await_spared_because(&stage, &run.drain, &format!("{} grew", leaker.name))?;
     assert_spared(&run.drain)
 }
 
@@ -41,7 +41,7 @@ fn a_small_drain_is_not_ended_for_a_tmpfs_that_a_sleep_hook_holds() -> Result<()
     assert_capped(&culprit, "Unblock", &["soft"])?;
     // The hook holds back the kubelet's SIGTERM, so the agent sent one.
     assert!(culprit.sigterm_at().is_some());
-    await_spared_because(&stage, &small, "the agent cannot help")?;
+    await_spared_because(&stage, &small, "neither the largest grower")?;
     culprit.await_removal(60)?;
     stage.await_end_of("MemoryPressure")?;
     assert_spared(&small)?;

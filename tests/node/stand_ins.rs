@@ -1,4 +1,4 @@
-//! A steady drain that is not stateful, while a healthy pod grows.
+//! With stand-ins on: a steady drain that is not stateful, while a healthy pod grows.
 
 use anyhow::Result;
 use xtask::holds_for;
@@ -7,20 +7,24 @@ use xtask::stage::{LabPod, Setup, Spec, Stage};
 use crate::neighbours::{A_LOOK, Neighbours};
 use crate::record::{assert_capped, assert_spared, await_spared_because};
 
+/// The selector is for another test, which so needs no install of its own.
+pub const SETTINGS: Setup =
+    Setup::MANAGED.and_values(&["standIns=true", "statelessSelector=app=runner"]);
+
 /// The kubelet ranks it last, and what it holds would end the shortage.
-pub fn steady() -> Spec {
-    Spec::stubborn("steady").guaranteed("200Mi")
+fn steady() -> Spec {
+    Spec::stubborn("steady").request("memory", "200Mi")
 }
 
-pub fn fill_and_drain(steady: &LabPod) -> Result<()> {
+fn fill_and_drain(steady: &LabPod) -> Result<()> {
     steady.run("take 117")?;
     steady.drain()
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn a_near_miss_ends_nobody_and_a_threshold_that_is_met_ends_the_stand_in() -> Result<()> {
-    let stage = Stage::new(Setup::MANAGED)?;
+    let stage = Stage::new(SETTINGS)?;
     let (neighbours, [drain]) = Neighbours::start(&stage, [steady()])?;
     fill_and_drain(&drain)?;
 
@@ -42,9 +46,9 @@ fn a_near_miss_ends_nobody_and_a_threshold_that_is_met_ends_the_stand_in() -> Re
 }
 
 #[test]
-#[ignore = "needs the lab: cargo xtask test"]
+#[ignore = "needs the lab: cargo xtask matrix"]
 fn no_drain_stands_in_for_a_placeholder_of_lower_priority() -> Result<()> {
-    let stage = Stage::new(Setup::MANAGED)?;
+    let stage = Stage::new(SETTINGS)?;
     let (neighbours, [drain, placeholder]) = Neighbours::start(
         &stage,
         [steady().priority("vital"), Spec::obedient("placeholder").priority("low")],

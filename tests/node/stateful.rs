@@ -1,11 +1,14 @@
 //! A stateful drain is treated no worse than the kubelet treats a running pod, and no better.
 
+use std::time::Instant;
+
 use anyhow::Result;
 use xtask::stage::{Setup, Spec, Stage, images};
 use xtask::{holds_for, wait_for};
 
+use crate::kubelets_choice::LOOK;
 use crate::neighbours::{A_LOOK, Neighbours, leave};
-use crate::record::{assert_capped, await_spared_because};
+use crate::record::{assert_capped, assert_spared, await_spared_because};
 
 /// At 15 ms for each key, its last save takes over 30 s.
 const REDIS: &str = "exec redis-server --port $0 --protected-mode no --dir /data --save '3600 1' \
@@ -61,7 +64,7 @@ fn redis_keeps_every_key_while_a_neighbour_grows_past_the_threshold() -> Result<
 
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
-fn one_that_heads_the_ranking_is_ended_at_the_threshold_and_not_ahead_of_it() -> Result<()> {
+fn one_that_heads_the_ranking_is_ended_a_look_after_the_threshold_is_met() -> Result<()> {
     let stage = Stage::new(Setup::MANAGED)?;
     let (neighbours, []) = Neighbours::start(&stage, [])?;
     let (database, set) = stage.start_stateful_set(Spec::stubborn("database"))?;
@@ -71,9 +74,29 @@ fn one_that_heads_the_ranking_is_ended_at_the_threshold_and_not_ahead_of_it() ->
     leave(&stage, &database, 9)?;
     holds_for("it keeps its grace", A_LOOK / 2, || database.keeps_its_grace())?;
 
+    let before_pressure = Instant::now();
     database.begin("take 39")?;
-    database.await_death(30)?;
+    assert!(database.await_death(30)? - before_pressure >= LOOK);
     assert_capped(&database, "Unblock", &["hard", "allocatableMemory.available"])?;
     assert!(neighbours.are_unharmed()?);
     Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_pod_that_its_stateful_set_has_left_behind_is_still_stateful() -> Result<()> {
+    let stage = Stage::new(Setup::MANAGED)?;
+    let (neighbours, []) = Neighbours::start_without_requests(&stage, [])?;
+    let spec = Spec::stubborn("orphan").request("memory", "560Mi").host_path("data", "/var/tmp");
+    let (orphan, set) = stage.start_stateful_set(spec)?;
+    stage.lab.api.send("DELETE", &format!("{set}?propagationPolicy=Orphan"), None)?;
+    wait_for("the pod to lose its owner", 60, || {
+        Ok(orphan.object()?.is_some_and(|pod| pod["metadata"]["ownerReferences"].is_null()))
+    })?;
+    orphan.drain()?;
+    orphan.run("rate 40")?;
+    leave(&stage, &orphan, -30)?;
+    neighbours.await_eviction()?;
+    assert_spared(&orphan)?;
+    await_spared_because(&stage, &orphan, "stateful")
 }

@@ -15,11 +15,14 @@ const NODE_THREADS: usize = 256;
 
 /// The node tests that gate a change: each promise, each kind of threshold and the chart, on the
 /// fewest setups. The others would take an hour more, so `cargo xtask matrix` runs them.
-const GATE: [&str; 15] = [
+const GATE: [&str; 19] = [
+    "causes::a_steady_drain",
+    "causes::of_two_growers",
     "chart::install_removes_the_taint",
     "chart::the_whole_program_is_locked",
     "disk::a_pod_over_its_limit",
     "kubelet_agreement::readings_agree",
+    "kubelets_choice::the_head",
     "managed::no_bystander_is_lost_to_disk",
     "managed::no_bystander_is_lost_to_flat_out_memory",
     "managed::no_bystander_is_lost_to_slow_memory",
@@ -29,8 +32,9 @@ const GATE: [&str; 15] = [
     "not_forgotten::",
     "on_call::status_names",
     "owners::",
-    "stand_ins::",
-    "stateful::",
+    "reserved::a_guaranteed",
+    "stateful::one_that_heads",
+    "stateful::redis",
 ];
 
 #[derive(clap::Args)]

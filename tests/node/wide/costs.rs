@@ -1,16 +1,15 @@
-//! Which kills are worth their cost: what the kubelet alone does, and what the settings change.
+//! Which kills are worth their cost: a node drain beside a leak, and a pod that counts as stateless.
 
 use anyhow::Result;
 use xtask::stage::{Setup, Spec, Stage};
 use xtask::{holds_for, wait_for};
 
-use crate::neighbours::{A_LOOK, Neighbours, leave};
+use crate::neighbours::{A_LOOK, leave};
 use crate::record::{assert_capped, assert_spared};
-use crate::stand_ins::{fill_and_drain, steady};
-use crate::stateful::redis_keeps_every_key;
+use crate::stand_ins::SETTINGS;
 
 /// Six drains flush within their requests, while a healthy pod that heads the ranking leaks.
-fn every_drain_finishes(setup: Setup) -> Result<()> {
+pub fn every_drain_finishes(setup: Setup) -> Result<()> {
     const FLUSH_SECONDS: u64 = 26;
     let stage = Stage::new(setup)?;
     let drains = (0..6).map(|n| Spec::stubborn(&format!("drain-{n}")).request("memory", "60Mi"));
@@ -51,35 +50,6 @@ fn every_drain_finishes(setup: Setup) -> Result<()> {
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn in_a_node_drain_the_leaker_is_evicted_and_all_six_drains_finish() -> Result<()> {
     every_drain_finishes(Setup::MANAGED)
-}
-
-#[test]
-#[ignore = "needs the lab: cargo xtask matrix"]
-fn the_kubelet_alone_lets_all_six_drains_finish() -> Result<()> {
-    every_drain_finishes(Setup::MANAGED.without_agent())
-}
-
-#[test]
-#[ignore = "needs the lab: cargo xtask matrix"]
-fn the_kubelet_alone_lets_redis_keep_every_key() -> Result<()> {
-    redis_keeps_every_key(Setup::MANAGED.without_agent())
-}
-
-/// Each test's setting has no bearing on the other's scene.
-const SETTINGS: Setup =
-    Setup::MANAGED.and_values(&["standIns=false", "statelessSelector=app=runner"]);
-
-#[test]
-#[ignore = "needs the lab: cargo xtask matrix"]
-fn with_stand_ins_off_the_kubelet_evicts_a_web_pod() -> Result<()> {
-    let stage = Stage::new(SETTINGS)?;
-    let (neighbours, [drain]) = Neighbours::start(&stage, [steady()])?;
-    fill_and_drain(&drain)?;
-    neighbours.leave(9)?;
-    holds_for("nobody is ended", A_LOOK, || drain.keeps_its_grace())?;
-    neighbours.leave(-30)?;
-    neighbours.await_eviction()?;
-    assert_spared(&drain)
 }
 
 #[test]

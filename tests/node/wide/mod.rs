@@ -8,6 +8,7 @@ mod credit;
 mod exhaustion;
 mod gvisor;
 mod jumps;
+mod kubelet_alone;
 mod kubelet_syntax;
 mod last_call;
 mod overdue;
