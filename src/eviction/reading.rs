@@ -14,8 +14,8 @@ pub struct Reading {
     pub swap: u64,
     /// How far the kernel's counters of it may be out, for the whole node or for one pod.
     pub error: u64,
-    /// What XFS has reserved for terminating pods, and they have yet to write. It counts as used.
-    pub reserved: u64,
+    /// What XFS has preallocated for terminating pods, and they have yet to write. It counts as used.
+    pub preallocated: u64,
     pub next_step: Option<NextStep>,
 }
 
@@ -28,7 +28,7 @@ pub struct NextStep {
 
 impl Reading {
     pub fn new(available: u64, capacity: u64) -> Self {
-        Self { available, capacity, cache: 0, swap: 0, error: 0, reserved: 0, next_step: None }
+        Self { available, capacity, cache: 0, swap: 0, error: 0, preallocated: 0, next_step: None }
     }
 }
 

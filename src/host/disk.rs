@@ -9,7 +9,7 @@ use rustix::fs::statfs;
 use super::file::{Error, OrGone, name_of, subdirectories};
 use super::mounts::{Overlay, read_only_devices, store_of};
 use super::open_files::{DeletedFiles, add_deleted_files};
-use super::walk::{ReservedFile, Tally, bytes_of, reserves_ahead, walk};
+use super::walk::{PreallocatedFile, Tally, bytes_of, preallocates, walk};
 use super::{PodCgroup, Root};
 use crate::eviction::{Filesystem, Reading};
 
@@ -40,7 +40,7 @@ pub struct Space {
     /// Absent where inodes are unlimited, as on btrfs.
     pub inodes: Option<Reading>,
     /// It is XFS, which takes space ahead of a file that is appended to.
-    pub reserves_ahead: bool,
+    pub preallocates: bool,
 }
 
 /// What a pod keeps on disk, in the parts that the kubelet sets limits on.
@@ -59,8 +59,8 @@ pub struct PodDisk {
     /// Deleted files that it keeps open, by device. The kubelet does not count them. `None` unless
     /// they were asked for and could be seen.
     pub deleted: Option<Vec<Tally>>,
-    /// The largest of its files that have space reserved past their end.
-    pub reserved_file: Option<ReservedFile>,
+    /// The largest of its files that have space preallocated past their end.
+    pub preallocated_file: Option<PreallocatedFile>,
 }
 
 impl PodDisk {
@@ -132,7 +132,7 @@ impl Disks {
             device,
             bytes: bytes_of(&stat),
             inodes: Some(inodes).filter(|inodes| inodes.capacity > 0),
-            reserves_ahead: reserves_ahead(&stat),
+            preallocates: preallocates(&stat),
         })
     }
 
@@ -159,7 +159,7 @@ impl Disks {
         for (id, layer) in layers.iter() {
             disk.layers.extend(walk_if_there(layer)?.map(|tally| (id.clone(), tally)));
         }
-        disk.reserved_file = largest;
+        disk.preallocated_file = largest;
         layers.retain(|id, _| disk.layers.contains_key(id));
         for kind in subdirectories(&volumes).or_gone()?.iter().filter(|_| pod.is_terminating) {
             disk.volumes
@@ -191,7 +191,7 @@ impl Disks {
                 device,
                 bytes: own().map(|file| file.bytes).sum(),
                 inodes: own().count() as u64,
-                reserved: 0,
+                preallocated: 0,
             }
         };
         Ok(devices.into_iter().map(sum).filter(|tally| tally.inodes > 0).collect())

@@ -41,5 +41,5 @@ pub use resident::lock_program;
 pub use root::Root;
 pub use self_check::{check_kill_path, selinux_advice};
 pub use task::{Reception, Task};
-pub use walk::{ReservedFile, Tally};
+pub use walk::{PreallocatedFile, Tally};
 pub use written::NodeWrites;

@@ -33,7 +33,7 @@ pub(super) fn add_deleted_files(
                 device,
                 bytes: file.stx_blocks.saturating_mul(512),
                 inodes: 1,
-                reserved: 0,
+                preallocated: 0,
             };
             files.insert((device_of(&file), file.stx_ino), tally);
         }

@@ -19,20 +19,20 @@ const OPEN_LEVELS: usize = 16;
 /// Bounds the memory of a walk at about half a MiB. Anything deeper is not counted.
 const MAX_DEPTH: usize = 16_384;
 /// Less than this past a file's end is rounding to blocks, or the file's own map.
-const LEAST_RESERVATION: u64 = 64 << 10;
+const LEAST_PREALLOCATION: u64 = 64 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Tally {
     pub device: u64,
     pub bytes: u64,
     pub inodes: u64,
-    /// The part of `bytes` that XFS has reserved past the ends of files.
-    pub reserved: u64,
+    /// The part of `bytes` that XFS has preallocated past the ends of files.
+    pub preallocated: u64,
 }
 
-/// A file on XFS that has space reserved past its end.
+/// A file on XFS that has space preallocated past its end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ReservedFile {
+pub struct PreallocatedFile {
     /// Its device and its inode.
     pub id: (u64, u64),
     pub allocated: u64,
@@ -41,7 +41,7 @@ pub struct ReservedFile {
     pub available: u64,
 }
 
-impl ReservedFile {
+impl PreallocatedFile {
     pub fn device(&self) -> u64 {
         self.id.0
     }
@@ -58,16 +58,16 @@ struct Level {
 }
 
 /// Counts allocated blocks. Follows no symbolic link and enters no mount. `largest` is replaced by
-/// any larger file that has a reservation.
-pub(super) fn walk(path: &Path, largest: &mut Option<ReservedFile>) -> Result<Tally, Error> {
+/// any larger file that has a preallocation.
+pub(super) fn walk(path: &Path, largest: &mut Option<PreallocatedFile>) -> Result<Tally, Error> {
     count(path, largest).map_err(|cause| Error::new(path, cause))
 }
 
-fn count(path: &Path, largest: &mut Option<ReservedFile>) -> io::Result<Tally> {
+fn count(path: &Path, largest: &mut Option<PreallocatedFile>) -> io::Result<Tally> {
     let (top, stat) = open_directory(CWD, path)?;
     let device = device_of(&stat);
     let (mut bytes, mut inodes) = (stat.stx_blocks as f64 * 512.0, 1.0);
-    let (is_xfs, mut reserved) = (reserves_ahead(&fstatfs(&top)?), 0.0);
+    let (is_xfs, mut preallocated) = (preallocates(&fstatfs(&top)?), 0.0);
     let level = |fd, stat: &Statx| -> io::Result<_> {
         Ok(Level { dir: Some(Box::new(Dir::new(fd)?)), inode: stat.stx_ino, resume_at: 0 })
     };
@@ -92,12 +92,12 @@ fn count(path: &Path, largest: &mut Option<ReservedFile>) -> io::Result<Tally> {
         bytes += allocated as f64 / names;
         inodes += 1.0 / names;
         let unused = allocated.saturating_sub(stat.stx_size);
-        if is_xfs && child.is_none() && unused >= LEAST_RESERVATION {
-            reserved += unused as f64 / names;
+        if is_xfs && child.is_none() && unused >= LEAST_PREALLOCATION {
+            preallocated += unused as f64 / names;
             if largest.is_none_or(|it| it.allocated < allocated) {
                 let available = bytes_of(&fstatfs(dir.fd()?)?).available;
                 let id = (device, stat.stx_ino);
-                *largest = Some(ReservedFile { id, allocated, unused, available });
+                *largest = Some(PreallocatedFile { id, allocated, unused, available });
             }
         }
         if depth < MAX_DEPTH
@@ -109,8 +109,8 @@ fn count(path: &Path, largest: &mut Option<ReservedFile>) -> io::Result<Tally> {
             }
         }
     }
-    let [bytes, inodes, reserved] = [bytes, inodes, reserved].map(|it| it.round() as u64);
-    Ok(Tally { device, bytes, inodes, reserved })
+    let [bytes, inodes, preallocated] = [bytes, inodes, preallocated].map(|it| it.round() as u64);
+    Ok(Tally { device, bytes, inodes, preallocated })
 }
 
 pub(super) fn bytes_of(filesystem: &StatFs) -> Reading {
@@ -118,7 +118,7 @@ pub(super) fn bytes_of(filesystem: &StatFs) -> Reading {
     Reading::new(bytes(filesystem.f_bavail), bytes(filesystem.f_blocks))
 }
 
-pub(super) fn reserves_ahead(filesystem: &StatFs) -> bool {
+pub(super) fn preallocates(filesystem: &StatFs) -> bool {
     const XFS: u64 = 0x5846_5342;
     filesystem.f_type as u64 == XFS
 }

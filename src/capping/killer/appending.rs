@@ -1,6 +1,6 @@
-//! When XFS will next reserve space for a drain, and how much.
+//! When XFS will next preallocate space for a drain, and how much.
 //!
-//! XFS reserves ahead of a file that is appended to. Each time the writer reaches the end of that,
+//! XFS preallocates ahead of a file that is appended to. Each time the writer reaches the end of that,
 //! the filesystem takes as much again as the file has, in one step. No rate can show such a step
 //! coming, but the file can.
 
@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use crate::eviction::NextStep;
-use crate::host::{ReservedFile, Space};
+use crate::host::{PreallocatedFile, Space};
 
 /// The writer's pace is taken over this long, so that one burst does not set it.
 const WINDOW: Duration = Duration::from_secs(4);
@@ -20,13 +20,13 @@ const LARGEST_STEP: u64 = 8 << 30;
 /// One file, from walk to walk.
 #[derive(Default)]
 pub struct Appending {
-    sightings: VecDeque<(Instant, ReservedFile)>,
-    /// Known only once a step has been seen: a program may also reserve space itself, and just once.
+    sightings: VecDeque<(Instant, PreallocatedFile)>,
+    /// Known only once a step has been seen: a program may also preallocate space itself, and just once.
     step: Option<u64>,
 }
 
 impl Appending {
-    pub fn note(&mut self, file: Option<ReservedFile>, now: Instant) {
+    pub fn note(&mut self, file: Option<PreallocatedFile>, now: Instant) {
         let last = self.sightings.back().map(|(_, last)| *last);
         match (last, file) {
             (Some(last), Some(file)) if file.id == last.id && file.allocated >= last.allocated => {
@@ -78,16 +78,16 @@ mod tests {
             now += Duration::from_secs(1);
             available = (DISK - allocated) * MI;
             let (allocated, unused) = (allocated * MI, (allocated - written) * MI);
-            let file = ReservedFile { id: (1, 2), allocated, unused, available };
+            let file = PreallocatedFile { id: (1, 2), allocated, unused, available };
             appending.note(Some(file).filter(|_| unused > 0), now);
         }
         let bytes = Reading::new(available - fall * MI, DISK * MI);
-        let space = Space { device: 1, bytes, inodes: None, reserves_ahead: true };
+        let space = Space { device: 1, bytes, inodes: None, preallocates: true };
         appending.next_step(&space, now).map(|step| (step.bytes / MI, step.due_in.as_secs()))
     }
 
     #[test]
-    fn a_file_that_has_doubled_doubles_again_when_its_reservation_is_used_up() {
+    fn a_file_that_has_doubled_doubles_again_when_its_preallocation_is_used_up() {
         let walks = [(118, 128), (138, 256), (158, 256)];
         assert_eq!(forecast(&walks, 0), Some((256, 4)));
         assert_eq!(forecast(&walks, 256), None, "the step has been taken since the walk");
@@ -100,7 +100,7 @@ mod tests {
     }
 
     #[test]
-    fn nothing_is_expected_of_a_file_that_is_idle_closed_or_reserved_once() {
+    fn nothing_is_expected_of_a_file_that_is_idle_closed_or_preallocated_once() {
         let idle = [[(118, 128)].as_slice(), &[(250, 256); 6]].concat();
         assert_eq!(forecast(&idle, 0), None);
         assert_eq!(forecast(&[(118, 128), (138, 256), (150, 150)], 0), None);

@@ -61,8 +61,8 @@ pub fn measure(
         processes: sample.processes,
         next_steps: next_steps(tracked, spaces, now),
         storage: drains_disk.map(|disk| storage(pod, disk, spaces, |it| it.bytes)),
-        written: (drains_disk.filter(|disk| disk.reserved_file.is_some()))
-            .map(|disk| storage(pod, disk, spaces, |it| it.bytes.saturating_sub(it.reserved))),
+        written: (drains_disk.filter(|disk| disk.preallocated_file.is_some()))
+            .map(|disk| storage(pod, disk, spaces, |it| it.bytes.saturating_sub(it.preallocated))),
         wants_a_last_call: matches!(pod.last_call, Some(Ok(_))),
         may_lack_sigterm: pod.containers.iter().any(|container| container.may_lack_sigterm),
     }

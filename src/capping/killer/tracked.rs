@@ -78,23 +78,24 @@ impl TrackedPods {
     pub fn record_walk(&mut self, uid: &str, walked: Walked, now: Instant) {
         if let Some(tracked) = self.0.get_mut(uid) {
             let disk = walked.disk.as_ref().ok().filter(|_| tracked.object.is_terminating());
-            tracked.appending.note(disk.and_then(|it| it.reserved_file), now);
+            tracked.appending.note(disk.and_then(|it| it.preallocated_file), now);
             tracked.walked = Some(walked);
         }
     }
 
-    /// Adds what XFS has reserved for the terminating pods, and the largest step that it will take next.
-    pub fn add_reservations(&self, readings: &mut Readings, spaces: &Spaces, now: Instant) {
+    /// Adds what XFS has preallocated for the terminating pods, and the largest step that it will take next.
+    pub fn add_preallocations(&self, readings: &mut Readings, spaces: &Spaces, now: Instant) {
         for filesystem in Filesystem::ALL {
             let signal = Signal::Bytes(filesystem);
-            let space = spaces.get(filesystem).filter(|space| space.reserves_ahead);
+            let space = spaces.get(filesystem).filter(|space| space.preallocates);
             let (Some(space), Some(reading)) = (space, readings.get(signal)) else { continue };
             let drains = || self.iter().filter(|it| it.object.is_terminating());
             let parts = drains().filter_map(|it| it.disk(now)).flat_map(PodDisk::parts);
-            let reserved = parts.filter(|it| it.device == space.device).map(|it| it.reserved).sum();
+            let preallocated =
+                parts.filter(|it| it.device == space.device).map(|it| it.preallocated).sum();
             let steps = drains().filter_map(|it| it.next_step(space, now));
             let next_step = steps.max_by_key(|step| step.bytes);
-            readings.set(signal, Some(Reading { reserved, next_step, ..reading }));
+            readings.set(signal, Some(Reading { preallocated, next_step, ..reading }));
         }
     }
 

@@ -247,7 +247,7 @@ impl Killer {
         let mut readings = host.read_node(self.kubelet, &mut self.problems);
         let now = host.now();
         self.spaces.add_to(&mut readings, &mut self.problems, now);
-        self.pods.add_reservations(&mut readings, &self.spaces, now);
+        self.pods.add_preallocations(&mut readings, &self.spaces, now);
         self.policy.observe(readings, now);
         now
     }

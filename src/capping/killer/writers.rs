@@ -3,7 +3,7 @@
 //! A walk misses a hostPath, a claim and a deleted file, and is late among very many files. A pod's
 //! write counter misses none of these, but it counts overwrites too. So a drain is charged only with
 //! the part of a fall that nobody else explains, and never with more than it wrote, or than XFS
-//! can have reserved for it.
+//! can have preallocated for it.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -16,7 +16,7 @@ use crate::eviction::{Filesystem, Resource};
 
 /// Free space and the counters are not read at one moment, so a shorter interval would be mostly error.
 const LEAST_INTERVAL: Duration = Duration::from_millis(900);
-/// What XFS may yet reserve for others fades by this share in each interval, or the node's steady
+/// What XFS may yet preallocate for others fades by this share in each interval, or the node's steady
 /// trickle of overwrites would in time explain any fall.
 const FADING: i64 = 50;
 
@@ -50,8 +50,8 @@ impl Writers {
             match host.written(device, &drains) {
                 Ok(written) => {
                     let walked = pods.iter().filter_map(walked).collect();
-                    let (available, reserves_ahead) = (space.bytes.available, space.reserves_ahead);
-                    let sample = Sample { available, reserves_ahead, written, walked };
+                    let (available, preallocates) = (space.bytes.available, space.preallocates);
+                    let sample = Sample { available, preallocates, written, walked };
                     let charges = earlier.remove(&device).map(|it| it.charges_at(&sample));
                     let account = Account { sample, charges: charges.unwrap_or_default() };
                     self.accounts.insert(device, account);
@@ -80,7 +80,7 @@ impl Writers {
 /// One filesystem at one moment, in bytes.
 struct Sample {
     available: u64,
-    reserves_ahead: bool,
+    preallocates: bool,
     written: Written,
     /// By UID.
     walked: BTreeMap<String, u64>,
@@ -115,7 +115,7 @@ impl Account {
             let before = self.charges.get(uid).copied().unwrap_or_default();
             let others_wrote = all_wrote.saturating_sub(wrote);
             // XFS doubles a file's space in one step, long after the writes that led to it.
-            let (at_most, by_others, due_to_others) = if next.reserves_ahead {
+            let (at_most, by_others, due_to_others) = if next.preallocates {
                 let due = before.due_to_others.saturating_add(others_wrote.saturating_mul(2));
                 let step = if wrote > 0 { before.unwalked.cast_signed() } else { 0 };
                 let left = due.saturating_sub(fall.max(0)).max(0);
@@ -142,13 +142,13 @@ mod tests {
         charge_on(false, intervals)
     }
 
-    fn charge_on(reserves_ahead: bool, intervals: &[[i64; 5]]) -> u64 {
+    fn charge_on(preallocates: bool, intervals: &[[i64; 5]]) -> u64 {
         let sample = |[fall, wrote, others_wrote, found, others_found]: [i64; 5]| {
             let from = |change| 1000_u64.strict_add_signed(change);
             let pods = [("drain".into(), from(wrote))].into();
             Sample {
                 available: from(-fall),
-                reserves_ahead,
+                preallocates,
                 written: Written { node: from(wrote + others_wrote), pods },
                 walked: [("drain".into(), from(found)), ("web".into(), from(others_found))].into(),
             }

@@ -50,11 +50,11 @@ pub struct MeasuredPod {
     pub tmpfs: u64,
     /// What the kubelet ranks by when pids are short, although every thread takes one.
     pub processes: u64,
-    /// What XFS will reserve for it next.
+    /// What XFS will preallocate for it next.
     pub next_steps: Usage,
     /// As the kubelet counts it.
     pub storage: Option<Storage>,
-    /// The same without what XFS has reserved, if it has.
+    /// The same without what XFS has preallocated, if it has.
     pub written: Option<Storage>,
     /// A preStop hook or the sidecar order may still be holding back a container's SIGTERM.
     pub may_lack_sigterm: bool,

@@ -188,7 +188,7 @@ fn cause(uid: &str, shortage: &Shortage, blame: &Blame, blamed: Option<&Pod>) ->
     };
     if let Some(step) = growth.next_step.map(Quantity::bytes) {
         return format!(
-            "{who} is appending to a file, for which XFS is about to reserve {step} more"
+            "{who} is appending to a file, for which XFS is about to preallocate {step} more"
         );
     }
     let amount = Quantity::of(shortage.threshold.signal, growth.amount);

@@ -78,7 +78,7 @@ impl Gracecap {
                 device: 1,
                 bytes: host.reading(Gauge::Disk),
                 inodes: None,
-                reserves_ahead: false,
+                preallocates: false,
             };
             Spaces { read_at: Some(host.now()), each: [Some(Ok(space)), None, None] }
         };
@@ -105,7 +105,7 @@ impl Gracecap {
                 }
                 let used = node.files(pod, age);
                 let config_maps =
-                    Some(Tally { device: 1, bytes: bytes(used), inodes: 1, reserved: 0 });
+                    Some(Tally { device: 1, bytes: bytes(used), inodes: 1, preallocated: 0 });
                 let disk = Ok(PodDisk { config_maps, ..PodDisk::default() });
                 let walked = Walked { disk, good_until: instant(node.time + lasts) };
                 updates.push(DiskUpdate {

@@ -1,4 +1,4 @@
-//! XFS reserves space ahead of a file that is appended to, in steps that double.
+//! XFS preallocates space ahead of a file that is appended to, in steps that double.
 
 use std::time::Instant;
 
@@ -54,7 +54,7 @@ fn an_appender_is_ended_just_before_the_step_that_would_pass_the_threshold() -> 
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
-fn a_limit_is_passed_by_what_is_written_and_not_by_what_is_reserved() -> Result<()> {
+fn a_limit_is_passed_by_what_is_written_and_not_by_what_is_preallocated() -> Result<()> {
     let stage = on_xfs(Setup::MANAGED)?;
     let limited = Spec::stubborn("drain").empty_dir(json!({"sizeLimit": "100Mi"}));
     let [drain, healthy] = stage.start([limited, Spec::obedient("healthy")])?;
@@ -97,6 +97,6 @@ fn a_step_outside_any_walk_is_blamed_on_its_writer_alone() -> Result<()> {
     let lived = (local.await_death(60)? - began).as_secs_f64();
     eprintln!("the step came after 26.8 s, and the writer was ended after {lived:.1} s");
     assert_capped(local, "Protect", &["fs.available", "this pod grew"])?;
-    assert!(stage.room_above("/", 10)? > 0, "the reservation did not come back");
+    assert!(stage.room_above("/", 10)? > 0, "the preallocation did not come back");
     bystanders.assert_unharmed()
 }

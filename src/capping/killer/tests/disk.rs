@@ -11,7 +11,7 @@ use crate::host::{Disks, PodDisk, PodFiles, Space, Tally};
 
 fn spaces_on(devices: [u64; 3]) -> Spaces {
     let space = |device| {
-        Some(Ok(Space { device, bytes: Reading::new(0, 0), inodes: None, reserves_ahead: false }))
+        Some(Ok(Space { device, bytes: Reading::new(0, 0), inodes: None, preallocates: false }))
     };
     Spaces { read_at: Some(Instant::now()), each: devices.map(space) }
 }
@@ -58,7 +58,7 @@ fn a_sidecars_storage_limit_ends_its_pod_only_on_a_kubelet_that_enforces_it() {
         node.killer.settings.enforces_storage_limits = true;
         node.add("meshed", 1, object);
         let layers =
-            [("sidecar".into(), Tally { device: 1, bytes: 30, inodes: 1, reserved: 0 })].into();
+            [("sidecar".into(), Tally { device: 1, bytes: 30, inodes: 1, preallocated: 0 })].into();
         let disk = PodDisk { layers, running: ["sidecar".into()].into(), ..PodDisk::default() };
         let update =
             DiskUpdate { spaces: spaces_on([1; 3]), walked: Some(("meshed".into(), walked(disk))) };
@@ -84,7 +84,7 @@ fn disk_counts_where_it_lies_on_split_and_shared_filesystems() {
     ] {
         let (spaces, now) = (spaces_on(devices), Instant::now());
         let part = |device, bytes| {
-            [(String::new(), Tally { device, bytes, inodes: 1, reserved: 0 })].into()
+            [(String::new(), Tally { device, bytes, inodes: 1, preallocated: 0 })].into()
         };
         let disk =
             PodDisk { logs: part(1, 100), layers: part(devices[2], 10), ..PodDisk::default() };

@@ -12,12 +12,13 @@ use super::{Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise};
 const SLOT_SECONDS: u64 = 5;
 /// The longest window. Two minutes is more than any distribution's soft period (Gardener's is 90 s).
 const WINDOW_SLOTS: u32 = 24;
-/// The time before a window. An older peak hides nothing.
+/// The time before a window. It spans a slow heap's cycle, and an older peak hides nothing.
 const SLOTS_BEFORE: u32 = 4;
 /// Pods are measured in every slot while anything is at stake. After a longer pause, nobody knows
 /// when a change happened.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3 * SLOT_SECONDS);
-/// Two measurements of a healthy pod, which is the least that can show whether it grows.
+/// Two measurements of a healthy pod, which is the least that can show whether it grows. It matters
+/// to an agent that starts under pressure.
 const LEAST_HISTORY: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,7 +26,7 @@ pub struct Growth {
     pub amount: u64,
     /// Most of it is page cache.
     pub is_cache: bool,
-    /// The part that XFS is only about to reserve.
+    /// The part that XFS is only about to preallocate.
     pub next_step: Option<u64>,
     pub over: Duration,
 }

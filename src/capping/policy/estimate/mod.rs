@@ -3,7 +3,7 @@
 //! `shortage.rs` follows each threshold, with `rate.rs` and `low_timer.rs`. `growth.rs` says who has
 //! grown, `changes.rs` what the drains are taking just now, `credit.rs` what is on its way back, and
 //! `rank.rs` whom the kubelet would pick. `tabulate.rs` puts them together.
-//! Page cache and XFS's reservations go no further than this folder.
+//! Page cache and XFS's preallocations go no further than this folder.
 
 mod changes;
 mod credit;

@@ -272,8 +272,8 @@ impl Shortages {
         }
         for signal in Signal::ALL {
             // Cache that comes or goes is no fall, and while the kernel makes room out of it, it hides one.
-            // A reservation is no fall either, until it is written to.
-            let slack = |it: Reading| it.cache.saturating_add(it.reserved);
+            // A preallocation is no fall either, until it is written to.
+            let slack = |it: Reading| it.cache.saturating_add(it.preallocated);
             let left = readings.get(signal).map(|it| it.available.saturating_add(slack(it)));
             self.rates[signal.index()].note(left, now);
         }

@@ -66,7 +66,7 @@ impl<'a> Forecast<'_, 'a> {
         });
         let at = |due: Instant, reason| End { due, deadline: due.max(now), reason };
 
-        // A kubelet that hangs over a mere reservation is left to hang until it has other work.
+        // A kubelet that hangs over a mere preallocation is left to hang until it has other work.
         let is_kubelet_needed = self.estimates.shortages.all().any(Shortage::calls_for_an_eviction);
         let storage = pod.written.as_ref().filter(|_| !is_kubelet_needed).or(pod.storage.as_ref());
         let overrun = storage.and_then(|it| it.overrun(self.rules.storage_limits));

@@ -27,7 +27,7 @@ fn each_limit_is_judged_as_the_kubelet_judges_it() {
 }
 
 #[test]
-fn a_reservation_passes_a_limit_only_while_the_kubelet_is_needed() {
+fn a_preallocation_passes_a_limit_only_while_the_kubelet_is_needed() {
     let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 100, 0)]));
     scene.add(healthy("leaker", 500));
     let drain = scene.add_modest("drain", 1);

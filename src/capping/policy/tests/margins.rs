@@ -73,7 +73,9 @@ fn on_xfs_a_drain_is_ended_just_before_the_step_that_would_pass_the_threshold() 
             let (bytes, unused) = (allocated * MI, allocated - written);
             let next_step = Some(NextStep { bytes, due_in: seconds(unused as f64 / 10.0) });
             let reading = scene.readings.get(DISK).unwrap();
-            scene.readings.set(DISK, Some(Reading { reserved: unused * MI, next_step, ..reading }));
+            scene
+                .readings
+                .set(DISK, Some(Reading { preallocated: unused * MI, next_step, ..reading }));
             scene.pod("drain").next_steps = [(DISK.resource(), bytes)].into();
             !scene.run(0.1).is_empty()
         };
