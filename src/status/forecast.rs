@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{
-    Blame, Candidate, CapReason, Judgement, Liveness, MeasuredPod, Verdict,
+    Blame, Candidate, CapReason, Judgement, Liveness, MeasuredPod, SpareReason, Verdict,
 };
 use crate::capping::report::{explain, explain_sparing, title, why_exempt, why_spared};
 use crate::cluster::Pod;
@@ -95,6 +95,10 @@ impl<'a> Forecaster<'a> {
         let signal = judgement.shortage.threshold.signal;
         let outcome = match verdict {
             Verdict::End(end) => format!("{} would end it", title(end.reason.rule())),
+            // Healthy pods' files are walked only near a threshold.
+            Verdict::Spare(SpareReason::RankingIncomplete) => {
+                "it would be ended only as the cause, or if it headed the kubelet's ranking".into()
+            }
             Verdict::Spare(reason) => format!("it would be spared, since {}", why_spared(*reason)),
         };
         format!("no pressure; if {signal} ran short, {outcome}")

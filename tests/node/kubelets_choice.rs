@@ -63,7 +63,7 @@ fn a_drain_does_not_head_a_ranking_that_slow_walks_leave_incomplete() -> Result<
     let size = stage.room_above("/", 20)?;
     let _ballast = stage.meddle(&format!("fallocate -l {size}M /ballast"), "rm /ballast")?;
     let met_at = Instant::now();
-    healthy.iter().try_for_each(|pod| pod.begin("links /data 400000"))?;
+    healthy.iter().try_for_each(|pod| pod.begin("links /data 200000"))?;
     healthy.iter().try_for_each(|pod| pod.run("look").map(drop))?;
     sleep(Duration::from_secs(70).saturating_sub(met_at.elapsed()));
 
@@ -76,5 +76,8 @@ fn a_drain_does_not_head_a_ranking_that_slow_walks_leave_incomplete() -> Result<
     // With nobody ahead of it, it is the kubelet's choice.
     healthy.iter().try_for_each(LabPod::delete)?;
     database.await_death(180)?;
-    assert_capped(&database, "Unblock", &["soft", "fs.available"])
+    assert_capped(&database, "Unblock", &["soft", "fs.available"])?;
+    // Their links fill the kernel's caches, which the next scene must not inherit.
+    healthy.iter().try_for_each(|pod| pod.await_removal(180))?;
+    stage.lab.node.sh("sync; echo 3 >/proc/sys/vm/drop_caches").map(drop)
 }

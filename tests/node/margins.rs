@@ -4,12 +4,19 @@ use std::time::Instant;
 
 use anyhow::Result;
 use serde_json::json;
-use xtask::stage::{CAP, SOFT_MEMORY_PERIOD, SOFT_PRESSURE, Setup, Spec, Stage};
+use xtask::stage::{CAP, LabPod, SOFT_MEMORY_PERIOD, SOFT_PRESSURE, Setup, Spec, Stage};
 use xtask::{holds_for, wait_for};
 
 use crate::causes::{finish, grow};
 use crate::neighbours::{A_LOOK, Neighbours};
 use crate::record::{assert_capped, assert_spared};
+
+/// The emulated node fills only memory that it has used before at anything like a real one's pace.
+fn warm_up(pod: &LabPod, mib: u64) -> Result<()> {
+    [&format!("block {mib}"), &format!("take {mib}"), "give 1"]
+        .iter()
+        .try_for_each(|it| pod.run(it).map(drop))
+}
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
@@ -35,6 +42,7 @@ fn a_burst_that_stops_short_is_spared_and_a_fill_that_goes_on_is_ended() -> Resu
     let drain = Spec::stubborn("drain").request("memory", "560Mi");
     let (neighbours, [drain]) = Neighbours::start_without_requests(&stage, [drain])?;
     neighbours.leave(348)?;
+    warm_up(&neighbours.web[0], 320)?;
     drain.drain()?;
     neighbours.settle()?;
 
@@ -56,8 +64,9 @@ fn a_burst_that_stops_short_is_spared_and_a_fill_that_goes_on_is_ended() -> Resu
 fn a_buffer_that_is_filled_fast_gets_the_soft_period_and_the_cap() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
     let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
-    drain.drain()?;
     let size = drain.run("look")? - SOFT_PRESSURE;
+    warm_up(&healthy, size)?;
+    drain.drain()?;
     drain.run(&format!("block {size}"))?;
     let start = Instant::now();
     drain.run(&format!("take {size}"))?;

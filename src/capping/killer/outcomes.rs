@@ -1,4 +1,4 @@
-//! What came of the pressure: harm that terminating pods could have prevented, and what became of a
+//! What came of the pressure: harm that the end of a victim could have prevented, and what became of a
 //! dry run's victims. It is for counting alone, and no decision rests on it.
 
 use std::collections::BTreeMap;
@@ -39,7 +39,7 @@ pub enum Outcome {
 
 #[derive(Default)]
 pub struct Outcomes {
-    /// The last time that terminating pods could have covered a shortfall, and one of memory.
+    /// The last time that victims could have covered a shortfall, and one of memory.
     coverable_at: Option<Instant>,
     memory_coverable_at: Option<Instant>,
     /// The pod that was last blamed. Its eviction is no bystander's.
@@ -161,11 +161,10 @@ impl Outcomes {
     fn note_shortages(&mut self, policy: &Policy, pods: &[MeasuredPod], now: Instant) {
         for shortage in policy.shortages() {
             let (resource, threshold) = (shortage.resource(), shortage.threshold);
-            let draining = pods
-                .iter()
-                .filter(|pod| pod.termination.is_some() && pod.liveness() == Liveness::Running);
+            let running = pods.iter().filter(|pod| pod.liveness() == Liveness::Running);
+            let victims = running.filter(|pod| policy.victim(&pod.uid).is_some());
             let frees =
-                draining.map(|pod| pod.would_free(resource, now)).fold(0, u64::saturating_add);
+                victims.map(|pod| pod.would_free(resource, now)).fold(0, u64::saturating_add);
             if frees < shortage.shortfall() {
                 continue;
             }

@@ -1,4 +1,4 @@
-//! The state between two decisions, and the decision itself.
+//! The state between two decisions, and the order of one: estimate, squeeze, decide, cap, signal, warn.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -180,7 +180,7 @@ impl Policy {
         }
     }
 
-    /// How a [`Act::Signal`] went. A victim that cannot be signalled is not counted on.
+    /// How an [`Act::Signal`] went. A victim that cannot be signalled is not counted on.
     pub fn note_signal(&mut self, uid: &str, has_failed: bool, now: Instant) {
         if self.victims.get_mut(uid).is_some_and(|victim| victim.note_signal(has_failed, now)) {
             self.estimates.ledger.cancel(uid);

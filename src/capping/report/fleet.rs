@@ -35,11 +35,11 @@ impl FleetCounters {
         let counters = Self {
             evictions: counter(
                 "avoidable_evictions",
-                "Healthy pods that the kubelet evicted while terminating pods could have covered the shortfall",
+                "Healthy pods that the kubelet evicted while pods with a deadline could have covered the shortfall",
             ),
             oom_kills: counter(
                 "avoidable_oom_kills",
-                "Times that the kernel's OOM killer came while terminating pods could have covered the shortfall",
+                "Times that the kernel's OOM killer came while pods with a deadline could have covered the shortfall",
             ),
             victims: metrics.register(
                 "victims",

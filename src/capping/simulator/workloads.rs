@@ -55,6 +55,8 @@ pub enum Workload {
     /// A daemon fills the disk, and every healthy pod is slow to walk. A stateful pod that ranks behind
     /// them is deleted a minute or more later.
     SlowWalks,
+    /// A daemon fills the disk. Minutes later a pod is deleted, and flushes a little.
+    LateFlush,
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +68,7 @@ pub struct Growth {
 }
 
 impl Workload {
-    pub const ALL: [Self; 23] = [
+    pub const ALL: [Self; 24] = [
         Self::Steady,
         Self::Leak,
         Self::Steps,
@@ -90,12 +92,13 @@ impl Workload {
         Self::HeapAndFlush,
         Self::Spike,
         Self::SlowWalks,
+        Self::LateFlush,
     ];
 
     pub fn share_on_disk(self) -> f64 {
         match self {
             Self::Cache | Self::HotCache => 0.0,
-            Self::SlowWalks => 1.0,
+            Self::SlowWalks | Self::LateFlush => 1.0,
             _ => 0.4,
         }
     }
@@ -103,7 +106,7 @@ impl Workload {
     pub fn drains(self, dice: &mut Dice) -> usize {
         match self {
             Self::Several => dice.pick(&[2, 3, 4]),
-            Self::SlowWalks => 1,
+            Self::SlowWalks | Self::LateFlush => 1,
             Self::TwoGrowers | Self::StatefulCause => dice.pick(&[2, 3]),
             Self::NodeDrain => dice.pick(&[4, 6, 8, 12]),
             _ => dice.pick(&[1, 2, 3]),
@@ -244,17 +247,19 @@ impl Workload {
                 (drain.memory_request, drain.disk_request) = (0.0, 0.0);
             }
             Self::SlowWalks => {
-                // So many small pods are ahead that the kubelet takes minutes to evict them.
-                let small =
-                    PodScript { priority: -1000, disk: Curve::flat(0.1), ..PodScript::default() };
-                pods.extend(vec![small; 110_usize.saturating_sub(pods.len()).min(40)]);
-                for pod in &mut pods[healthy..] {
+                let deleted = from + dice.between(60.0, 180.0);
+                delete_under_standing_pressure(history, deleted, from, bounded);
+                history.pods[0].is_stateful = true;
+                for pod in &mut history.pods[healthy..] {
                     pod.slow_walk = Some(dice.scaled(1.0, 30.0));
                 }
-                let deleted = from + dice.between(60.0, 180.0);
-                (pods[0].drains, pods[0].is_stateful) = (Some((deleted, deleted + 60.0)), true);
-                stay_within_request(&mut pods[0], 0.0);
-                (history.daemons_disk.from, history.daemons_disk.shape) = (from, bounded);
+            }
+            Self::LateFlush => {
+                let deleted = from + dice.between(120.0, 240.0);
+                delete_under_standing_pressure(history, deleted, from, bounded);
+                let disk = &mut history.pods[0].disk;
+                let amount = dice.between(10.0, 60.0);
+                (disk.from, disk.shape) = (deleted + 1.0, Shape::Ramp { rate: 5.0, amount });
             }
             Self::Daemon => {
                 let curve = if is_on_disk {
@@ -270,6 +275,17 @@ impl Workload {
 
 fn curve(pod: &mut PodScript, is_on_disk: bool) -> &mut Curve {
     if is_on_disk { &mut pod.disk } else { &mut pod.memory }
+}
+
+/// A daemon fills the disk. Some small pods are ahead of the drain, and the kubelet takes minutes
+/// to tear them down.
+fn delete_under_standing_pressure(history: &mut History, deleted: f64, from: f64, shape: Shape) {
+    (history.daemons_disk.from, history.daemons_disk.shape) = (from, shape);
+    let small = PodScript { priority: -1000, disk: Curve::flat(0.1), ..PodScript::default() };
+    history.pods.extend(vec![small; 110_usize.saturating_sub(history.pods.len()).min(5)]);
+    history.teardown = 40.0;
+    history.pods[0].drains = Some((deleted, deleted + 60.0));
+    stay_within_request(&mut history.pods[0], 60.0);
 }
 
 /// Gives the pod requests that cover what it holds and this much more.

@@ -113,3 +113,15 @@ fn grow_into_a_shortage(node: &mut Node) -> Vec<Outcome> {
     node.set_available(50);
     outcomes(node, 3)
 }
+
+#[test]
+fn no_eviction_was_avoidable_by_a_drain_that_the_agent_would_spare() {
+    let mut node = Node::new(&["--dry-run"]);
+    node.add("drainer", 900, deleted());
+    node.add("grower", 900, json!({}));
+    node.add("healthy", 20, json!({}));
+    node.leak("grower");
+    assert_eq!(outcomes(&mut node, 3), []);
+    node.add("healthy", 20, evicted());
+    assert_eq!(outcomes(&mut node, 3), []);
+}

@@ -217,7 +217,9 @@ fn is_true(reason: SpareReason, pod: Pod, choice: Choice) -> bool {
     let Pod { table, row, .. } = pod;
     let is_behind = !pod.is_first() && is_really_short(table);
     match reason {
-        SpareReason::NotNeeded => !is_really_short(table),
+        SpareReason::NotNeeded => {
+            !is_short(table) || (table.pressure != NotMet && !is_really_short(table))
+        }
         SpareReason::AnotherGoes => matches!(choice, Choice::End(..)),
         SpareReason::NotMetYet => table.pressure == NotMet,
         SpareReason::NotSeenYet => {
@@ -283,10 +285,18 @@ fn the_log_shows_the_deciding_rows_and_the_next_largest_growers_of_however_many(
     let table = Table { rows: rows.chain([row(Healthy)]).collect(), ..from_the_log() };
     assert_eq!(choose(&table), Choice::End(275, Ground::Cause));
     assert_eq!(table.deciding_rows(275), [0, 275, 1096, 1097, 1098, 1099, 1100]);
+
+    let steady = Table { rows: vec![row(Ordinary); 1100], ..from_the_log() };
+    assert_eq!(steady.deciding_rows(0), [0]);
 }
 
-/// The `table` of a `decided by` line, as the lab's node wrote it.
+/// The `table` of a `decided by` line, as the lab's node wrote it for a leaker beside a larger drain.
 fn from_the_log() -> Table {
-    let line = r#"{"level":100,"available":0,"credit":0,"margin":0,"pressure":"Met","protect":true,"stand_in_needs":null,"rows":[]}"#;
-    serde_json::from_str(line).unwrap()
+    let table = "{\"level\":524288000,\"available\":440422400,\"credit\":0,\"margin\":0,\"pressure\":\"Seen\",\"protect\":true,\"stand_in_needs\":null,\"rows\":[{\"kind\":\"Ordinary\",\"standing\":\"Ranked\",\"priority\":0,\"usage\":232820736,\"request\":0,\"growth\":66187264,\"gives_back\":232672144,\"is_sleeping\":false},{\"kind\":\"Healthy\",\"standing\":\"Ranked\",\"priority\":0,\"usage\":68931584,\"request\":0,\"growth\":0,\"gives_back\":68775496,\"is_sleeping\":false},{\"kind\":\"Ordinary\",\"standing\":\"Ranked\",\"priority\":0,\"usage\":476565504,\"request\":1048576000,\"growth\":22065152,\"gives_back\":476429536,\"is_sleeping\":false}]}";
+    serde_json::from_str(table).unwrap()
+}
+
+#[test]
+fn a_table_from_the_log_gives_the_same_choice() {
+    assert_eq!(choose(&from_the_log()), Choice::End(0, Ground::Cause));
 }

@@ -56,7 +56,9 @@ impl History {
     /// accounts for. A pod that has exited counts too: what it still holds is no other pod's doing.
     ///
     /// The window is the shortest in which something has grown by enough to have brought the shortage
-    /// about. If all growth together is less than half of what is missing, none of it is the cause.
+    /// about. A fixed long one would blame a slow leak on whoever grew before it.
+    ///
+    /// If all growth together is less than half of what is missing, none of it is the cause.
     pub fn growth(
         &self,
         shortage: &Shortage,

@@ -77,7 +77,8 @@ impl Estimates {
             let would_be_ended = rules.act_ahead
                 && !pod.gets_only_the_kubelets_treatment(it.resource())
                 && it.is_reached_within(SQUEEZE_TAKES)
-                && self.changes.will_take(pod, it, SQUEEZE_TAKES, now) > it.headroom();
+                && self.changes.will_take(pod, it, SQUEEZE_TAKES, now) > it.headroom()
+                && self.history.growth(it, pods, now)(Some(pod)).amount > 0;
             let is_about_cache = rules.acts_on(&it.threshold) && it.counts_cache();
             is_about_cache && (it.met_since().is_some() || would_be_ended)
         };

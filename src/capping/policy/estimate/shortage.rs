@@ -8,9 +8,9 @@ use super::{
     MeasuredPod, NextStep, Pressure, Reading, Readings, Resource, Rules, Signal, Threshold, noise,
 };
 
-/// What ending a pod needs: to notice, to measure the pods and to signal. For memory in real time it
-/// is twice the longest that `bench reaction` has measured, and without that what a saturated node
-/// needs. Pids are sampled less often, and a disk's writer is known only after two walks of its files.
+/// What ending a pod needs: to notice, to measure the pods and to signal. For memory in real time that
+/// is two samples of 10 ms and a signal that takes under 20 ms. Without real time a saturated node needs
+/// far longer. Pids are sampled less often, and a disk's writer is known only after two walks of its files.
 const REAL_TIME_MEMORY_LEAD: Duration = Duration::from_millis(40);
 const MEMORY_LEAD: Duration = Duration::from_millis(300);
 const PIDS_LEAD: Duration = Duration::from_secs(1);
@@ -28,7 +28,7 @@ fn lead(resource: Resource, rules: &Rules) -> Duration {
     }
 }
 
-/// A threshold that is met, or a hard one that the signal is falling towards.
+/// One threshold at the latest reading, short or not.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Shortage {
     pub threshold: Threshold,
@@ -66,15 +66,24 @@ impl Shortage {
         rules: &Rules,
         now: Instant,
     ) -> Self {
-        let (resource, margin) = (threshold.signal.resource(), u64::MAX);
+        let resource = threshold.signal.resource();
         let lead = lead(resource, rules);
-        let mut new =
-            Self { threshold, reading, fall_per_second: 0.0, lead, margin, is_seen: false, state };
+        let mut new = Self {
+            threshold,
+            reading,
+            fall_per_second: 0.0,
+            lead,
+            margin: 0,
+            is_seen: false,
+            state,
+        };
         let distance = new.headroom().max(noise(resource, reading));
         new.fall_per_second = rate.per_second(resource, distance, lead);
         new.is_seen = new.met_since().is_some_and(|since| now >= since + KUBELET_PERIOD);
-        let acts_ahead = rules.act_ahead && threshold.is_hard();
-        new.with_margin(if acts_ahead { new.margin_for(new.fall_in(lead)) } else { 0 })
+        if rules.act_ahead && threshold.is_hard() {
+            new.margin = new.fall_in(lead).saturating_sub(new.leeway());
+        }
+        new
     }
 
     pub fn resource(&self) -> Resource {
@@ -164,7 +173,7 @@ impl Shortage {
     }
 
     /// Whether the signal is met, or within the margin.
-    pub fn is_short(&self) -> bool {
+    fn is_short(&self) -> bool {
         self.shortfall() > 0
     }
 
@@ -178,7 +187,7 @@ impl Shortage {
 
     /// What must come back to clear the level and the margin. Only this is worth a kill: a node that
     /// lacks nothing but the kubelet's minimum reclaim starves nobody.
-    pub fn deficit(&self) -> u64 {
+    fn deficit(&self) -> u64 {
         self.level().saturating_add(self.margin).saturating_sub(self.reading.available)
     }
 
@@ -214,9 +223,12 @@ impl Shortage {
 
     /// The margin against drains that take this much in the lead.
     pub fn margin_for(&self, taken: u64) -> u64 {
-        // No kubelet watches `MemAvailable`, so there what must not be reached is the OOM killer, at 0.
-        let leeway = if self.is_watched() { 0 } else { self.level() };
-        self.margin.min(taken.saturating_sub(leeway))
+        self.margin.min(taken.saturating_sub(self.leeway()))
+    }
+
+    /// No kubelet watches `MemAvailable`, so there what must not be reached is the OOM killer, at 0.
+    fn leeway(&self) -> u64 {
+        if self.is_watched() { 0 } else { self.level() }
     }
 }
 

@@ -25,7 +25,8 @@ impl<'a> Forecast<'_, 'a> {
         self.judge_as(shortage, shortage, self.now)
     }
 
-    /// The decision on the table as it will be when the kubelet has seen the threshold, if that is met after `wait`.
+    /// The decision on the table as it will be when the kubelet has seen the threshold, if that is
+    /// met after `wait`.
     pub fn foresee(&self, shortage: &Shortage, wait: Duration) -> Judgement<'a> {
         let at = self.now + wait;
         self.judge_as(shortage, &shortage.as_it_will_be(at), at)

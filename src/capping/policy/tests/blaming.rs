@@ -179,3 +179,13 @@ fn what_changed_while_no_pod_was_measured_is_nobodys_growth() {
     scene.add_modest("drain", 100);
     assert_eq!(capped(scene.grow(MEMORY, &[("drain", 100.0)], 5.0)), "drain protect");
 }
+
+#[test]
+fn a_drain_that_grew_a_minute_ago_is_not_the_cause_of_a_slow_leak_since() {
+    let mut scene = scene();
+    scene.add(healthy("leaker", 10));
+    scene.add_modest("drain", 100);
+    assert_eq!(scene.grow(MEMORY, &[("drain", 34.0)], 10.0), NOTHING);
+    assert_eq!(scene.grow(MEMORY, &[("leaker", 1.0)], 80.0), NOTHING);
+    assert!(scene.available(MEMORY) < 100);
+}
