@@ -101,7 +101,7 @@ pub fn nobody_goes_for_a_stateful_cause(setup: Setup) -> Result<()> {
     grow(&database, 152, 8)?;
     grow(&worker, 57, 3)?;
     [&database, &worker].into_iter().try_for_each(finish)?;
-    neighbours.await_eviction()?;
+    neighbours.grower.await_event("Evicted", 60)?;
     [&database, &worker].into_iter().try_for_each(assert_spared)?;
     setup.agent.map_or(Ok(()), |_| await_spared_because(&stage, &worker, "default/database-0 grew"))
 }

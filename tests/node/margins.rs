@@ -2,20 +2,21 @@
 
 use std::time::Instant;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use serde_json::json;
-use xtask::stage::{CAP, LabPod, SOFT_MEMORY_PERIOD, SOFT_PRESSURE, Setup, Spec, Stage};
+use xtask::stage::{CAP, LabPod, SOFT_MEMORY_PERIOD, SOFT_PRESSURE, Setup, Spec, Stage, Undo};
 use xtask::{holds_for, wait_for};
 
 use crate::causes::{finish, grow};
 use crate::neighbours::{A_LOOK, Neighbours};
 use crate::record::{assert_capped, assert_spared};
 
-/// The emulated node fills only memory that it has used before at anything like a real one's pace.
-fn warm_up(pod: &LabPod, mib: u64) -> Result<()> {
-    [&format!("block {mib}"), &format!("take {mib}"), "give 1"]
-        .iter()
-        .try_for_each(|it| pod.run(it).map(drop))
+const HUGE: &str = "/run/huge";
+
+/// Through this a pod takes memory at a real machine's pace, which the emulated one cannot otherwise keep.
+fn mount_huge_pages(stage: &Stage) -> Result<Undo> {
+    let mount = format!("mkdir -p {HUGE} && mount -t tmpfs -o huge=always,size=2G none {HUGE}");
+    stage.meddle(&mount, &format!("umount --lazy {HUGE}"))
 }
 
 #[test]
@@ -38,38 +39,41 @@ fn a_neighbours_heap_earns_a_slow_drain_no_margin() -> Result<()> {
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn a_burst_that_stops_short_is_spared_and_a_fill_that_goes_on_is_ended() -> Result<()> {
+    const RATE: u64 = 2860;
     let stage = Stage::new(Setup::MANAGED)?;
-    let drain = Spec::stubborn("drain").request("memory", "560Mi");
-    let (neighbours, [drain]) = Neighbours::start_without_requests(&stage, [drain])?;
+    let _huge = mount_huge_pages(&stage)?;
+    let specs = ["burst", "fill"].map(|name| Spec::stubborn(name).host_path("huge", HUGE));
+    let (neighbours, [burst, fill]) = Neighbours::start(&stage, specs)?;
     neighbours.leave(348)?;
-    warm_up(&neighbours.web[0], 320)?;
-    drain.drain()?;
+    [&burst, &fill].into_iter().try_for_each(LabPod::drain)?;
     neighbours.settle()?;
 
-    drain.run("block 200")?;
     let start = Instant::now();
-    drain.run("take 200")?;
+    let outcome = burst.run(&format!("hide-at /huge/burst 200 {RATE}"));
     eprintln!("the burst took {:.2?}", start.elapsed());
-    holds_for("it keeps its grace", A_LOOK / 2, || drain.keeps_its_grace())?;
+    ensure!(outcome.is_ok(), "{}", burst.await_event("GracePeriodCapped", 30)?);
+    holds_for("it keeps its grace", A_LOOK / 2, || burst.keeps_its_grace())?;
+    burst.begin("exit")?;
+    burst.await_removal(60)?;
 
-    drain.run("give 1")?;
-    drain.begin("take 100000")?;
-    drain.await_death(30)?;
+    fill.begin(&format!("hide-at /huge/fill 2000 {RATE}"))?;
+    fill.await_death(30)?;
+    eprintln!("{}", fill.await_event("GracePeriodCapped", 30)?);
     assert!(neighbours.are_unharmed()?);
-    assert_capped(&drain, "", &["hard", "this pod grew"])
+    assert_capped(&fill, "", &["hard", "this pod grew"])
 }
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn a_buffer_that_is_filled_fast_gets_the_soft_period_and_the_cap() -> Result<()> {
     let stage = Stage::new(Setup::DEFAULT)?;
-    let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
-    let size = drain.run("look")? - SOFT_PRESSURE;
-    warm_up(&healthy, size)?;
+    let _huge = mount_huge_pages(&stage)?;
+    let drain = Spec::stubborn("drain").host_path("huge", HUGE);
+    let [drain, healthy] = stage.start([drain, Spec::obedient("healthy")])?;
     drain.drain()?;
-    drain.run(&format!("block {size}"))?;
+    let size = drain.run("look")? - SOFT_PRESSURE;
     let start = Instant::now();
-    drain.run(&format!("take {size}"))?;
+    drain.run(&format!("hide-at /huge/buffer {size} 1945"))?;
     eprintln!("{size} MiB took {:.2?}", start.elapsed());
 
     let lived = drain.await_death(40)? - start;

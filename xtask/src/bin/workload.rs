@@ -183,6 +183,17 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
             allocate(&file, size)?;
             std::mem::forget(file);
         }
+        // On a tmpfs with huge pages this touches nothing, so even the emulated node keeps any pace.
+        ["hide-at", path, size, mib_per_second] => {
+            let (file, rate) = (File::create(path)?, mib_per_second.parse::<f64>()?);
+            fs::remove_file(path)?;
+            let start = Instant::now();
+            for taken in (4..=size.parse::<u64>()?).step_by(4) {
+                allocate_from(&file, taken - 4, 4)?;
+                sleep_until(start, taken as f64 / rate);
+            }
+            std::mem::forget(file);
+        }
         ["aside", ref command @ ..] => {
             let (command, helper) = (command.join(" "), std::thread::Builder::new());
             let work = move || obey(&command, &mut Memory::default()).is_ok();
@@ -260,7 +271,12 @@ fn overwrite(path: &str, rate: &str) -> Result<()> {
 }
 
 fn allocate(file: &File, size: &str) -> Result<()> {
-    match libc::posix_fallocate(file.as_raw_fd(), 0, (size.parse::<u64>()? * MIB).try_into()?) {
+    allocate_from(file, 0, size.parse()?)
+}
+
+fn allocate_from(file: &File, offset: u64, size: u64) -> Result<()> {
+    let (offset, size) = ((offset * MIB).try_into()?, (size * MIB).try_into()?);
+    match libc::posix_fallocate(file.as_raw_fd(), offset, size) {
         0 => Ok(()),
         errno => Err(std::io::Error::from_raw_os_error(errno).into()),
     }

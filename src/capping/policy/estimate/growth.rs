@@ -55,8 +55,8 @@ impl History {
     /// Gives the growth of a pod, or for `None` of the node's own daemons, which are whatever no pod
     /// accounts for. A pod that has exited counts too: what it still holds is no other pod's doing.
     ///
-    /// The window is the shortest in which something has grown by enough to have brought the shortage
-    /// about. A fixed long one would blame a slow leak on whoever grew before it.
+    /// The window is the shortest that began before the threshold was met, and in which something has
+    /// grown by enough to have brought that about. A fixed long one would blame a slow leak on whoever grew before it.
     ///
     /// If all growth together is less than half of what is missing, none of it is the cause.
     pub fn growth(
@@ -72,7 +72,8 @@ impl History {
             all.map(move |pod| self.growth_since(from_slot, pod, shortage, now).amount)
         };
         let longest = self.slot(now).saturating_sub(WINDOW_SLOTS);
-        let mut windows = (longest..self.slot(now)).rev();
+        let met_at = shortage.met_since().map_or(now, |since| since.min(now));
+        let mut windows = (longest..self.slot(met_at)).rev();
         let from_slot = windows.find(|it| each(*it).any(|it| it >= enough)).unwrap_or(longest);
         let explains_it = each(from_slot).fold(0, u64::saturating_add) >= half;
         move |pod| match explains_it {
@@ -93,8 +94,12 @@ impl History {
             None => self.daemons.get(&shortage.threshold.signal),
         };
         let from = self.epoch.unwrap_or(now) + Duration::from_secs(SLOT_SECONDS) * from_slot;
-        let so_far =
-            parts.map(|it| it.growth(shortage, from_slot, now - from, now)).unwrap_or_default();
+        // Cache that a drain reads again, after a squeeze or the kernel took it, is no evidence against it.
+        let is_drain = pod.is_some_and(|pod| pod.termination.is_some());
+        let cache_slots = if is_drain { WINDOW_SLOTS + SLOTS_BEFORE } else { SLOTS_BEFORE };
+        let so_far = parts
+            .map(|it| it.growth(shortage, from_slot, cache_slots, now - from, now))
+            .unwrap_or_default();
         let next_step = pod.and_then(|pod| shortage.next_step_of(pod));
         match so_far.amount.saturating_add(next_step.unwrap_or_default()) {
             amount if amount < noise(shortage.resource(), shortage.reading) => Growth::default(),
@@ -185,6 +190,7 @@ impl Parts {
         &self,
         shortage: &Shortage,
         from_slot: u32,
+        cache_slots: u32,
         window: Duration,
         now: Instant,
     ) -> Growth {
@@ -192,8 +198,8 @@ impl Parts {
             return Growth::default();
         };
         let cache = self.get(Part::Cache).filter(|_| shortage.counts_cache());
-        let cache = cache.map_or(0, |cache| cache.rise(from_slot));
-        let amount = held.rise(from_slot).saturating_add(cache);
+        let cache = cache.map_or(0, |cache| cache.rise(from_slot, cache_slots));
+        let amount = held.rise(from_slot, SLOTS_BEFORE).saturating_add(cache);
         let over = window.min(now - held.began_at);
         Growth { amount, is_cache: cache > amount / 2, over, next_step: None }
     }
@@ -234,9 +240,10 @@ struct Series {
 }
 
 impl Series {
-    fn rise(&self, from_slot: u32) -> u64 {
+    /// Above the peak of this many slots before `from_slot`.
+    fn rise(&self, from_slot: u32, slots: u32) -> u64 {
         let earlier = self.peaks.iter().rev().skip_while(|(slot, _)| *slot >= from_slot);
-        let peak = earlier.take(SLOTS_BEFORE as usize).map(|(_, peak)| *peak).max();
+        let peak = earlier.take(slots as usize).map(|(_, peak)| *peak).max();
         self.latest.saturating_sub(peak.unwrap_or(self.first)).try_into().unwrap_or_default()
     }
 }

@@ -189,3 +189,13 @@ fn a_drain_that_grew_a_minute_ago_is_not_the_cause_of_a_slow_leak_since() {
     assert_eq!(scene.grow(MEMORY, &[("leaker", 1.0)], 80.0), NOTHING);
     assert!(scene.available(MEMORY) < 100);
 }
+
+#[test]
+fn a_drain_that_grows_a_little_once_the_threshold_is_met_does_not_take_the_blame_for_that() {
+    let mut scene = scene();
+    scene.add(healthy("web", 20));
+    scene.add_modest("drain", 100);
+    scene.run(10.0);
+    scene.take(MEMORY, "daemon", 410.0).run(60.0);
+    assert_eq!(scene.take(MEMORY, "drain", 45.0).run(30.0), NOTHING);
+}

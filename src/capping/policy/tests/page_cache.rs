@@ -132,3 +132,20 @@ fn ahead_of_a_threshold_only_a_drain_that_would_be_ended_for_its_growth_is_squee
         assert!(!scene.squeezed.is_empty(), "the threshold is met");
     }
 }
+
+#[test]
+fn cache_that_a_steady_drain_reads_again_does_not_make_it_the_cause() {
+    let mut scene = Scene::new(rules(&[threshold(MEMORY, 100, 0)]));
+    scene.add(healthy("web", 20));
+    scene.add_modest("drain", 600);
+    // The drain's cache and what is available, in MiB, and for how long.
+    for (cache, available, time) in
+        [(200, 500, 10.0), (200, 50, 1.0), (0, 250, 40.0), (200, 50, 60.0)]
+    {
+        scene.pod("drain").page_cache = cache * MI;
+        scene.pod("drain").usage.insert(Resource::Memory, (400 + cache) * MI);
+        let reading = Reading { cache: cache * MI, ..Reading::new(available * MI, CAPACITY) };
+        scene.readings.set(MEMORY, Some(reading));
+        assert_eq!(scene.run(time), NOTHING);
+    }
+}
