@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.1
+    app.kubernetes.io/version: 0.3.2
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.1
+    app.kubernetes.io/version: 0.3.2
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -43,7 +43,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.1
+    app.kubernetes.io/version: 0.3.2
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -61,7 +61,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.1
+    app.kubernetes.io/version: 0.3.2
 spec:
   selector:
     matchLabels:
@@ -77,7 +77,7 @@ spec:
       labels:
         app.kubernetes.io/instance: gracecap
         app.kubernetes.io/name: gracecap
-        app.kubernetes.io/version: 0.3.1
+        app.kubernetes.io/version: 0.3.2
       annotations:
         cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
     spec:
@@ -106,11 +106,12 @@ spec:
         - operator: Exists
       containers:
         - name: gracecap
-          image: "registry.example/gracecap:0.3.1"
+          image: "registry.example/gracecap:0.3.2"
           imagePullPolicy: IfNotPresent
           args:
             - run
             - --all-pods-stateless=false
+            - --stand-ins=false
           env:
             - name: GRACECAP_NODE_NAME
               valueFrom:
@@ -126,6 +127,8 @@ spec:
               value: "text"
             - name: GRACECAP_ON_TAINT_TIMEOUT
               value: "keep"
+            - name: GRACECAP_STAND_INS
+              value: "false"
             - name: GRACECAP_TAINT
               value: "startup-taint.cluster-autoscaler.kubernetes.io/gracecap"
           ports:
@@ -200,7 +203,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.1
+    app.kubernetes.io/version: 0.3.2
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -283,7 +286,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.1
+    app.kubernetes.io/version: 0.3.2
 spec:
   policyName: "gracecap"
   validationActions: [Deny]
