@@ -97,6 +97,7 @@ pub fn nobody_goes_for_a_stateful_cause(setup: Setup) -> Result<()> {
     stage.lab.api.delete(&deployment, None)?;
     neighbours.leave(170)?;
     neighbours.settle()?;
+    stage.kubelet().await_measuring(&neighbours.grower, 80)?;
 
     grow(&database, 152, 8)?;
     grow(&worker, 57, 3)?;

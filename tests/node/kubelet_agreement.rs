@@ -74,10 +74,7 @@ fn the_ranking_is_the_kubelets_and_a_drain_that_is_not_to_blame_keeps_its_grace(
         defer_a_resize(&stage, &others[others.len() - 1])?;
     }
     for (pod, size) in pods.iter().zip(&sizes) {
-        wait_for(&format!("the kubelet to measure {}", pod.name), 60, || {
-            let stats = stage.kubelet().pod_stats(pod)?;
-            Ok(stats["memory"]["workingSetBytes"].as_u64() >= Some(size << 20))
-        })?;
+        stage.kubelet().await_measuring(pod, *size)?;
     }
 
     cause.run(&format!("leave {SOFT_PRESSURE}"))?;

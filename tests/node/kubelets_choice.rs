@@ -23,6 +23,7 @@ pub fn outlive_spikes(stage: &Stage) -> Result<(Neighbours<'_>, LabPod)> {
     stage.scale(&set, 0)?;
     database.await_sigterm()?;
     neighbours.leave(25)?;
+    stage.kubelet().await_measuring(&database, 120)?;
     neighbours.grower.run("rate 400")?;
     for _ in 0..3 {
         neighbours.grower.run("take 55")?;

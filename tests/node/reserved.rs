@@ -15,6 +15,7 @@ fn grow_within_its_request(stage: &Stage, drain: Spec) -> Result<(Neighbours<'_>
     neighbours.leave(130)?;
     drain.drain()?;
     neighbours.settle()?;
+    stage.kubelet().await_measuring(&neighbours.grower, 80)?;
     grow(&drain, 160, 20)?;
     Ok((neighbours, drain))
 }

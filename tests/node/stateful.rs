@@ -73,6 +73,7 @@ fn one_that_heads_the_ranking_is_ended_a_look_after_the_threshold_is_met() -> Re
     database.run("rate 60")?;
     leave(&stage, &database, 9)?;
     holds_for("it keeps its grace", A_LOOK / 2, || database.keeps_its_grace())?;
+    stage.kubelet().await_measuring(&database, 100)?;
 
     let before_pressure = Instant::now();
     database.begin("take 39")?;

@@ -34,6 +34,13 @@ impl Kubelet<'_> {
         stats.cloned().with_context(|| format!("the kubelet has no statistics for {}", pod.name))
     }
 
+    /// Waits until it knows that the pod holds this many MiB of memory. It ranks by cached figures.
+    pub fn await_measuring(&self, pod: &LabPod, mib: u64) -> Result<()> {
+        wait_for(&format!("the kubelet to measure {}", pod.name), 60, || {
+            Ok(self.pod_stats(pod)?["memory"]["workingSetBytes"].as_u64() >= Some(mib << 20))
+        })
+    }
+
     /// Whether the Node has a condition such as `DiskPressure`.
     pub fn reports(&self, condition: &str) -> Result<bool> {
         let node = self.0.api.get(NODE)?;
