@@ -1,13 +1,13 @@
 //! When XFS will next preallocate space for a drain, and how much.
 //!
 //! XFS preallocates ahead of a file that is appended to. Each time the writer reaches the end of that,
-//! the filesystem takes as much again as the file has, in one step. No rate can show such a step
-//! coming, but the file can.
+//! the filesystem takes as much again as the file has, in one step, or less if space is short. No rate
+//! can show such a step coming, but the file can. The kernel's rule is `xfs_iomap_prealloc_size`.
 
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use crate::eviction::NextStep;
+use crate::eviction::{NextStep, Reading};
 use crate::host::{PreallocatedFile, Space};
 
 /// The writer's pace is taken over this long, so that one burst does not set it.
@@ -22,7 +22,37 @@ const LARGEST_STEP: u64 = 8 << 30;
 pub struct Appending {
     sightings: VecDeque<(Instant, PreallocatedFile)>,
     /// Known only once a step has been seen: a program may also preallocate space itself, and just once.
-    step: Option<u64>,
+    step: Option<Step>,
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Doubles,
+    /// As under the mount option `allocsize`, in a huge file, or on a disk that is nearly full.
+    Repeats(u64),
+}
+
+impl Step {
+    fn bytes(self, file: &PreallocatedFile, space: Reading) -> u64 {
+        let mut bytes = match self {
+            Self::Doubles => {
+                file.allocated.min(LARGEST_STEP).next_power_of_two() / restraint(space)
+            }
+            Self::Repeats(bytes) => bytes.min(LARGEST_STEP),
+        };
+        while bytes > 0 && bytes >= space.available {
+            bytes /= 16;
+        }
+        bytes
+    }
+}
+
+/// Below 5% free XFS takes a quarter of a step, and half as much again with each further percent.
+fn restraint(space: Reading) -> u64 {
+    match (1..=5).filter(|percent| space.available < space.capacity / 100 * percent).count() {
+        0 => 1,
+        marks => 2 << marks,
+    }
 }
 
 impl Appending {
@@ -31,12 +61,11 @@ impl Appending {
         match (last, file) {
             (Some(last), Some(file)) if file.id == last.id && file.allocated >= last.allocated => {
                 let taken = file.allocated - last.allocated;
-                // The steps are all alike under the mount option `allocsize`, and in a huge file.
                 let has_doubled = taken >= last.allocated - last.allocated / 8;
                 if has_doubled {
-                    self.step = Some(file.allocated.min(LARGEST_STEP));
+                    self.step = Some(Step::Doubles);
                 } else if taken > 0 && file.unused > last.unused {
-                    self.step = Some(taken.min(LARGEST_STEP));
+                    self.step = Some(Step::Repeats(taken));
                 }
             }
             _ => *self = Self::default(),
@@ -49,7 +78,7 @@ impl Appending {
 
     pub fn next_step(&self, space: &Space, now: Instant) -> Option<NextStep> {
         let ((since, first), (at, last)) = (self.sightings.front()?, self.sightings.back()?);
-        let bytes = self.step?;
+        let bytes = self.step?.bytes(last, Reading::new(last.available, space.bytes.capacity));
         // Free space is read more often than files are walked, and may show the step already.
         let is_taken = last.available.saturating_sub(space.bytes.available) >= bytes / 2;
         if is_taken || last.device() != space.device || now > *at + STALE_AFTER {
@@ -65,7 +94,6 @@ impl Appending {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::eviction::Reading;
 
     const MI: u64 = 1 << 20;
     const DISK: u64 = 100_000;
@@ -97,6 +125,31 @@ mod tests {
     fn steps_that_do_not_double_are_expected_to_repeat() {
         assert_eq!(forecast(&[(1014, 1024), (1034, 1088)], 0), Some((64, 2)));
         assert_eq!(forecast(&[(8000, 8192), (8200, 16384)], 0), Some((8192, 40)));
+    }
+
+    #[test]
+    fn a_step_shrinks_to_fit_the_free_space_as_the_kernels_does() {
+        // In MiB: the file's space, what is free, the disk, and the step.
+        for (allocated, free, disk, step) in [
+            (8192, 9000, 20_000, 8192),
+            (8192, 7168, 20_000, 512),
+            (8192, 400, 5000, 32),
+            (64, 56, 300, 4),
+            (1024, 4500, 100_000, 256),
+            (1024, 500, 100_000, 16),
+        ] {
+            let file = PreallocatedFile {
+                id: (1, 2),
+                allocated: allocated * MI,
+                unused: MI,
+                available: 0,
+            };
+            assert_eq!(
+                Step::Doubles.bytes(&file, Reading::new(free * MI, disk * MI)),
+                step * MI,
+                "{free}"
+            );
+        }
     }
 
     #[test]
