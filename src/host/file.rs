@@ -4,6 +4,8 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use rustix::io::Errno;
+
 #[derive(Debug, thiserror::Error)]
 #[error("{}: {cause}", path.display())]
 pub struct Error {
@@ -22,8 +24,11 @@ impl Error {
 
     /// Cgroups, processes and pod directories may go at any moment.
     pub(super) fn is_gone(&self) -> bool {
-        use nix::errno::Errno::{ENODEV, ENOENT, ESRCH};
-        [ENOENT, ENODEV, ESRCH].iter().any(|gone| self.cause.raw_os_error() == Some(*gone as i32))
+        [Errno::NOENT, Errno::NODEV, Errno::SRCH].into_iter().any(|gone| self.is(gone))
+    }
+
+    pub(super) fn is(&self, errno: Errno) -> bool {
+        Errno::from_io_error(&self.cause) == Some(errno)
     }
 }
 
@@ -71,6 +76,12 @@ impl Text {
         number.ok_or_else(|| self.lacks(key))
     }
 
+    /// The same for a line that only some kernels have, and that is 0 on the others.
+    pub fn optional_field(&self, key: &str) -> Result<u64, Error> {
+        let has_it = self.content.lines().any(|line| line.split(' ').next() == Some(key));
+        if has_it { self.field(key) } else { Ok(0) }
+    }
+
     pub fn lacks(&self, what: &str) -> Error {
         Error::because(&self.path, format!("expected {what}"))
     }
@@ -81,9 +92,19 @@ pub(super) fn subdirectories(path: &Path) -> Result<Vec<PathBuf>, Error> {
 }
 
 pub(super) fn first_subdirectories(path: &Path, most: usize) -> Result<Vec<PathBuf>, Error> {
-    let entries = std::fs::read_dir(path).map_err(|cause| Error::new(path, cause))?;
-    let directories = entries.flatten().filter(|it| it.file_type().is_ok_and(|it| it.is_dir()));
-    Ok(directories.take(most).map(|entry| entry.path()).collect())
+    let list = || -> io::Result<_> {
+        let mut found = Vec::new();
+        for entry in std::fs::read_dir(path)? {
+            let entry = entry?;
+            if found.len() == most {
+                break;
+            } else if entry.file_type()?.is_dir() {
+                found.push(entry.path());
+            }
+        }
+        Ok(found)
+    };
+    list().map_err(|cause| Error::new(path, cause))
 }
 
 pub(super) fn name_of(path: &Path) -> &str {

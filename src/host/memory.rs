@@ -21,11 +21,14 @@ pub struct Meminfo {
 impl Meminfo {
     pub fn read(root: &Root) -> Result<Self, Error> {
         let meminfo = Text::read(root.proc().join("meminfo"))?;
-        let bytes = |key| meminfo.field(key).map(|kib| kib.saturating_mul(1024));
+        let bytes = |kib: u64| kib.saturating_mul(1024);
         Ok(Self {
-            kernel: Reading::new(bytes("MemAvailable:")?, bytes("MemTotal:")?),
-            hugepage_pool: bytes("Hugetlb:").unwrap_or_default(),
-            swap_free: bytes("SwapFree:").unwrap_or_default(),
+            kernel: Reading::new(
+                bytes(meminfo.field("MemAvailable:")?),
+                bytes(meminfo.field("MemTotal:")?),
+            ),
+            hugepage_pool: bytes(meminfo.optional_field("Hugetlb:")?),
+            swap_free: bytes(meminfo.optional_field("SwapFree:")?),
         })
     }
 }
@@ -84,20 +87,25 @@ impl PodCgroup {
     pub fn swap_room(&self) -> Result<u64, Error> {
         let mut room = 0_u64;
         for container in self.containers()?.iter().map(|container| &container.path) {
-            let own = match self.hierarchy.version {
-                // A container with a memory limit gets the same limit on memory and swap together.
-                Version::V1 if limit(&container.join("memory.limit_in_bytes"))? < NO_LIMIT => 0,
-                Version::V1 => NO_LIMIT,
-                Version::V2 => limit(&container.join("memory.swap.max"))?
-                    .saturating_sub(limit(&container.join("memory.swap.current"))?),
-            };
-            // The sandbox has no limit, and nothing to swap out either.
-            room = room.saturating_add(
-                own.min(memory_use(self.hierarchy.version, container)?.working_set),
-            );
+            match swap_room(self.hierarchy.version, container) {
+                Err(_) if !container.exists() => {}
+                own => room = room.saturating_add(own?),
+            }
         }
         Ok(room)
     }
+}
+
+fn swap_room(version: Version, container: &Path) -> Result<u64, Error> {
+    let allowed = match version {
+        // A container with a memory limit gets the same limit on memory and swap together.
+        Version::V1 if limit(&container.join("memory.limit_in_bytes"))? < NO_LIMIT => 0,
+        Version::V1 => NO_LIMIT,
+        Version::V2 => limit(&container.join("memory.swap.max"))?
+            .saturating_sub(limit(&container.join("memory.swap.current"))?),
+    };
+    // The sandbox has no limit, and nothing to swap out either.
+    Ok(allowed.min(memory_use(version, container)?.working_set))
 }
 
 fn memory_limit(version: Version, cgroup: &Path) -> Result<Option<u64>, Error> {
@@ -119,15 +127,15 @@ fn memory_use(version: Version, cgroup: &Path) -> Result<MemoryUse, Error> {
     let stat = Text::read(cgroup.join("memory.stat"))?;
     let used = within(usage, &stat, prefix)?;
     // These usages include the kernel's own caches of files, which only cgroup v2 sets out.
-    let slab = stat.field("slab_reclaimable").unwrap_or_default();
+    let slab = stat.optional_field("slab_reclaimable")?;
     Ok(MemoryUse { page_cache: used.page_cache.saturating_add(slab).min(used.working_set), ..used })
 }
 
 fn within(usage: u64, stat: &Text, prefix: &str) -> Result<MemoryUse, Error> {
-    let field = |name| stat.field(&format!("{prefix}{name}"));
+    let key = |name| format!("{prefix}{name}");
     Ok(MemoryUse {
-        working_set: usage.saturating_sub(field("inactive_file")?),
-        page_cache: field("active_file").unwrap_or_default(),
-        tmpfs: field("shmem").unwrap_or_default(),
+        working_set: usage.saturating_sub(stat.field(&key("inactive_file"))?),
+        page_cache: stat.optional_field(&key("active_file"))?,
+        tmpfs: stat.optional_field(&key("shmem"))?,
     })
 }

@@ -72,14 +72,14 @@ impl PodCgroup {
 
     fn cache(&self) -> Result<Cache, Error> {
         let stat = Text::read(self.path.join("memory.stat"))?;
-        let field = |name| stat.field(name).unwrap_or_default();
+        let field = |name| stat.optional_field(name);
         // The kernel takes inactive pages first, so both kinds must be asked for.
         let pages = stat.field("active_file")?.saturating_add(stat.field("inactive_file")?);
-        let programs = field("file_mapped").min(PROGRAMS);
+        let programs = field("file_mapped")?.min(PROGRAMS);
         // To ask for these is to wait for the disk.
-        let unwritten = field("file_dirty").saturating_add(field("file_writeback"));
+        let unwritten = field("file_dirty")?.saturating_add(field("file_writeback")?);
         let to_leave = programs.saturating_add(unwritten);
-        let to_take = pages.saturating_sub(to_leave).saturating_add(field("slab_reclaimable"));
+        let to_take = pages.saturating_sub(to_leave).saturating_add(field("slab_reclaimable")?);
         Ok(Cache { to_take, to_leave })
     }
 
