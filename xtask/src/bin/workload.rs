@@ -114,6 +114,10 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
         ["block", size] => memory.block = size.parse()?,
         ["give", size] => memory.held.truncate(memory.held.len().saturating_sub(size.parse()?)),
         ["write", path, size, rate] => write(&File::create(path)?, size.parse()?, rate)?,
+        // As `write`, but the space is only allocated.
+        ["allocate", path, size, mib_per_second] => {
+            allocate_at(&File::create(path)?, size.parse()?, mib_per_second.parse()?)?;
+        }
         ["write-hidden", path, size, rate] => {
             let file = File::create(path)?;
             fs::remove_file(path)?;
@@ -185,13 +189,9 @@ fn obey(line: &str, memory: &mut Memory) -> Result<u64> {
         }
         // On a tmpfs with huge pages this touches nothing, so even the emulated node keeps any pace.
         ["hide-at", path, size, mib_per_second] => {
-            let (file, rate) = (File::create(path)?, mib_per_second.parse::<f64>()?);
+            let file = File::create(path)?;
             fs::remove_file(path)?;
-            let start = Instant::now();
-            for taken in (4..=size.parse::<u64>()?).step_by(4) {
-                allocate_from(&file, taken - 4, 4)?;
-                sleep_until(start, taken as f64 / rate);
-            }
+            allocate_at(&file, size.parse()?, mib_per_second.parse()?)?;
             std::mem::forget(file);
         }
         ["aside", ref command @ ..] => {
@@ -272,6 +272,15 @@ fn overwrite(path: &str, rate: &str) -> Result<()> {
 
 fn allocate(file: &File, size: &str) -> Result<()> {
     allocate_from(file, 0, size.parse()?)
+}
+
+fn allocate_at(file: &File, size: u64, mib_per_second: f64) -> Result<()> {
+    let start = Instant::now();
+    for taken in (4..=size).step_by(4) {
+        allocate_from(file, taken - 4, 4)?;
+        sleep_until(start, taken as f64 / mib_per_second);
+    }
+    Ok(())
 }
 
 fn allocate_from(file: &File, offset: u64, size: u64) -> Result<()> {

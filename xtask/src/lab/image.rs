@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::process::Run;
 
@@ -14,6 +14,12 @@ pub const BUSYBOX: &str = "lab/busybox:1";
 
 /// An image of one layer, in the format of `docker save`.
 pub fn archive(name: &str, files: &Path, entrypoint: &[&str]) -> Result<Vec<u8>> {
+    archive_with(name, files, json!({"Entrypoint": entrypoint}))
+}
+
+/// `settings` are those of an image's config, such as `Volumes`.
+pub fn archive_with(name: &str, files: &Path, mut settings: Value) -> Result<Vec<u8>> {
+    settings["Env"] = json!(["PATH=/usr/local/bin:/usr/bin:/usr/sbin:/bin"]);
     let work = tempfile::tempdir()?;
     let at = |name| work.path().join(name);
     // A temporary folder is private to its owner, and containers may run as any user.
@@ -24,7 +30,7 @@ pub fn archive(name: &str, files: &Path, entrypoint: &[&str]) -> Result<Vec<u8>>
     let config = json!({
         "architecture": "amd64",
         "os": "linux",
-        "config": {"Entrypoint": entrypoint, "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"]},
+        "config": settings,
         "rootfs": {"type": "layers", "diff_ids": [format!("sha256:{digest}")]},
     });
     let manifest = json!([{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]);

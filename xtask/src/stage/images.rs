@@ -1,4 +1,4 @@
-//! The images of the agent, the workload, two real databases and nginx.
+//! The images of the agent, the workload, two real databases, nginx and dockerd.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use serde_json::json;
+use tempfile::TempDir;
 
 use crate::lab::image;
 use crate::netns::outside_lab;
@@ -19,6 +21,7 @@ pub const AGENT_TAG: &str = "dev";
 pub const WORKLOAD: &str = "lab/workload:1";
 pub const REDIS: &str = "lab/redis:1";
 pub const NGINX: &str = "lab/nginx:1";
+pub const DOCKER: &str = "lab/docker:1";
 pub const POSTGRES: &str = "lab/postgres:1";
 
 /// A commit. Upgrades are tested from it, and benchmarks take it for their baseline.
@@ -81,11 +84,15 @@ fn build(checkout: &Path) -> Result<PathBuf> {
 
 pub fn workload() -> Result<Vec<u8>> {
     let files = tempfile::tempdir()?;
+    build_workload_in(files.path())?;
+    image::archive(WORKLOAD, files.path(), &["/workload"])
+}
+
+fn build_workload_in(folder: &Path) -> Result<()> {
     let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/bin/workload.rs");
     let mut rustc = Command::new("rustc");
     rustc.args(["--edition=2024", "-O", "-Cstrip=symbols"]).args(STATIC.split(' ')).arg(source);
-    rustc.arg("-o").arg(files.path().join("workload")).read()?;
-    image::archive(WORKLOAD, files.path(), &["/workload"])
+    rustc.arg("-o").arg(folder.join("workload")).read().map(drop)
 }
 
 pub fn redis() -> Result<Vec<u8>> {
@@ -107,8 +114,26 @@ pub fn postgres() -> Result<Vec<u8>> {
     from_debian(POSTGRES, "postgresql-15", &programs, &files)
 }
 
-/// Only a shell, these programs with their libraries, and these files: the node is slow to unpack.
+/// Like the official image of Docker in Docker, it declares a volume for its layers.
+pub fn docker() -> Result<Vec<u8>> {
+    let programs = [
+        "/usr/bin/containerd",
+        "/usr/bin/containerd-shim-runc-v2",
+        "/usr/bin/docker",
+        "/usr/sbin/dockerd",
+        "/usr/sbin/runc",
+    ];
+    let files = extract("docker.io", &programs, &[])?;
+    build_workload_in(files.path())?;
+    image::archive_with(DOCKER, files.path(), json!({"Volumes": {"/var/lib/docker": {}}}))
+}
+
 fn from_debian(name: &str, package: &str, programs: &[&str], files: &[&str]) -> Result<Vec<u8>> {
+    image::archive(name, extract(package, programs, files)?.path(), &[])
+}
+
+/// Only a shell, these programs with their libraries, and these files: the node is slow to unpack.
+fn extract(package: &str, programs: &[&str], files: &[&str]) -> Result<TempDir> {
     const LOADER: &str = "/lib64/ld-linux-x86-64.so.2";
     let (system, kept) = (tempfile::tempdir()?, tempfile::tempdir()?);
     let mut extract = MMDEBSTRAP.command()?;
@@ -128,5 +153,5 @@ fn from_debian(name: &str, package: &str, programs: &[&str], files: &[&str]) -> 
     symlink("busybox", kept.path().join("bin/sh"))?;
     fs::create_dir_all(kept.path().join("etc"))?;
     fs::write(kept.path().join("etc/passwd"), "postgres:x:999:999::/:/bin/sh\n")?;
-    image::archive(name, kept.path(), &[])
+    Ok(kept)
 }

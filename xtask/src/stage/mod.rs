@@ -1,6 +1,7 @@
 //! Scenes on the lab's node: pods that take what they are told to, and the agent beside them.
 //! The node tests, the demo and the benchmarks all stand on this.
 
+mod docker;
 pub mod images;
 mod kubelet;
 mod pod;

@@ -77,6 +77,11 @@ impl Spec {
         self.container("image", image.into()).container("command", json!(["sh", "-c", script]))
     }
 
+    pub fn privileged(mut self) -> Self {
+        self.main()["securityContext"]["privileged"] = true.into();
+        self
+    }
+
     /// `low`, `high`, `vital`, or one of the system's classes.
     pub fn priority(mut self, class: &str) -> Self {
         self.0["spec"]["priorityClassName"] = class.into();
@@ -140,7 +145,8 @@ impl Spec {
         self.0["metadata"]["name"].as_str().unwrap_or_default()
     }
 
-    fn volume(mut self, name: &str, kind: &str, source: Value) -> Self {
+    /// Mounted at `/NAME`.
+    pub fn volume(mut self, name: &str, kind: &str, source: Value) -> Self {
         push(&mut self.0["spec"]["volumes"], json!({"name": name, kind: source}));
         let mount = json!({"name": name, "mountPath": format!("/{name}")});
         push(&mut self.main()["volumeMounts"], mount);
@@ -153,8 +159,11 @@ impl Spec {
 }
 
 fn container(name: &str, temper: &str) -> Value {
-    let port = NEXT_PORT.fetch_add(1, Ordering::Relaxed);
-    json!({"name": name, "image": WORKLOAD, "args": [port.to_string(), temper]})
+    json!({"name": name, "image": WORKLOAD, "args": [next_port(), temper]})
+}
+
+pub(super) fn next_port() -> String {
+    NEXT_PORT.fetch_add(1, Ordering::Relaxed).to_string()
 }
 
 fn push(list: &mut Value, item: Value) {
