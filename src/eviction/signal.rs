@@ -92,6 +92,11 @@ impl Signal {
         matches!(self, Self::Memory | Self::AllocatableMemory)
     }
 
+    /// Whether it counts memory in any cgroup, and not only in the pods'.
+    pub fn counts_all_memory(self) -> bool {
+        matches!(self, Self::Memory | Self::MemAvailable)
+    }
+
     pub fn resource(self) -> Resource {
         match self {
             Self::MemAvailable | Self::Memory | Self::AllocatableMemory => Resource::Memory,

@@ -79,8 +79,15 @@ impl Kubepods {
     /// The pod that this process runs in, if any.
     pub fn own_pod(&self) -> Result<Option<String>, Error> {
         let own = i32::try_from(std::process::id()).unwrap_or_default();
-        let is_own = |pod: &PodCgroup| pod.pids().is_ok_and(|pids| pids.contains(&own));
-        Ok(self.pods()?.into_iter().find(|(_, pod)| is_own(pod)).map(|(uid, _)| uid))
+        let mut outcome = Ok(None);
+        for (uid, pod) in self.pods()? {
+            match pod.pids() {
+                Ok(pids) if pids.contains(&own) => return Ok(Some(uid)),
+                Ok(_) => {}
+                Err(unread) => outcome = Err(unread),
+            }
+        }
+        outcome
     }
 }
 

@@ -1,4 +1,4 @@
-//! What the table of mounts says: where a container's layers are, and what is read-only.
+//! What the table of mounts says: where a container's layers are, where it may write, and what is read-only.
 
 use std::path::{Path, PathBuf};
 
@@ -24,7 +24,7 @@ impl Overlay {
         let options = top.map(|mount| mount.super_options).unwrap_or_default();
         let path = |option| {
             let first = options.get(option)?.as_deref()?.split(':').next()?;
-            Some(PathBuf::from(first.replace("\\040", " ")))
+            Some(unescape(first))
         };
         Ok(Self {
             image_layer: path("lowerdir").or_else(|| path("lowerdir+")),
@@ -39,21 +39,69 @@ pub(super) fn store_of(layer: &Path) -> Option<&Path> {
     layer.ancestors().nth(2).filter(|store| store.is_absolute())
 }
 
+/// A folder or a file that is mounted.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Mount {
+    pub device: u64,
+    /// Its path within its filesystem, which is the same wherever it is mounted.
+    pub root: PathBuf,
+    point: PathBuf,
+}
+
+impl Mount {
+    /// Those on `devices` that the process may write to.
+    pub fn writable(root: &Root, pid: i32, devices: &[u64]) -> Result<Vec<Self>, Error> {
+        let is_wanted = |it: &MountInfo| {
+            it.mount_options.contains_key("rw")
+                && device(it).is_some_and(|it| devices.contains(&it))
+        };
+        let each = mounts(root, &pid.to_string(), is_wanted)?.into_iter().filter_map(|it| {
+            let point = unescape(it.mount_point.to_str()?);
+            Some(Self { device: device(&it)?, root: unescape(&it.root), point })
+        });
+        Ok(each.collect())
+    }
+
+    /// Whether a file may be under both.
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.device == other.device && overlap(&self.root, &other.root)
+    }
+
+    /// Its paths on the host, given the host's own mounts.
+    pub fn host_paths(&self, of_host: &[Self]) -> impl Iterator<Item = PathBuf> {
+        let above = of_host.iter().filter(|it| it.device == self.device);
+        above.filter_map(|it| {
+            Some(it.point.iter().chain(self.root.strip_prefix(&it.root).ok()?).collect())
+        })
+    }
+}
+
+pub(super) fn overlap(one: &Path, other: &Path) -> bool {
+    one.starts_with(other) || other.starts_with(one)
+}
+
 /// The devices whose filesystem is read-only, and not merely the agent's mount of it.
 pub(super) fn read_only_devices(root: &Root) -> Result<Vec<u64>, Error> {
-    let device = |mount: MountInfo| {
-        let (major, minor) = mount.majmin.split_once(':')?;
-        Some(makedev(major.parse().ok()?, minor.parse().ok()?))
-    };
     let read_only = mounts(root, "self", |it| it.super_options.contains_key("ro"))?;
-    Ok(read_only.into_iter().filter_map(device).collect())
+    Ok(read_only.iter().filter_map(device).collect())
+}
+
+fn device(mount: &MountInfo) -> Option<u64> {
+    let (major, minor) = mount.majmin.split_once(':')?;
+    Some(makedev(major.parse().ok()?, minor.parse().ok()?))
+}
+
+/// The kernel writes these four characters in octal.
+fn unescape(path: &str) -> PathBuf {
+    let escapes = [("\\040", " "), ("\\011", "\t"), ("\\012", "\n"), ("\\134", "\\")];
+    escapes.iter().fold(path.to_owned(), |path, (code, it)| path.replace(code, it)).into()
 }
 
 /// A busy node has thousands of mounts, so only those that are `wanted` are kept.
 fn mounts(
     root: &Root,
     process: &str,
-    wanted: fn(&MountInfo) -> bool,
+    wanted: impl Fn(&MountInfo) -> bool,
 ) -> Result<Vec<MountInfo>, Error> {
     let mountinfo = Text::read(root.proc().join(process).join("mountinfo"))?;
     let all = mountinfo.content().lines().filter_map(|it| MountInfo::from_line(it).ok());

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use procfs::FromRead;
 use procfs::process::{Stat, Status};
+use rustix::io::Errno;
 
 use super::Root;
 use super::cgroup::Hierarchy;
@@ -51,6 +52,12 @@ impl PodCgroup {
         Ok(each?.concat())
     }
 
+    /// Unlike the length of [`Self::pids`], this is never too low.
+    pub fn count_processes(&self) -> Result<u64, Error> {
+        let each = self.parts()?.into_iter().map(|part| Ok(part.every_pid()?.len() as u64));
+        each.sum()
+    }
+
     /// Whether the runtime has put its own machinery in here, as Kata does. A kill would end the
     /// shim that has to report it, or a part of a virtual machine.
     pub fn holds_the_runtime(&self, root: &Root) -> Result<bool, Error> {
@@ -89,6 +96,11 @@ impl ContainerCgroup {
         Ok(self.pids()?.into_iter().filter_map(started).min().map(|(_, pid)| pid))
     }
 
+    /// One that shows the container's mounts. It is cheaper to find than the oldest.
+    pub(super) fn first_pid(&self) -> Result<Option<i32>, Error> {
+        Ok(self.pids()?.into_iter().min())
+    }
+
     pub(super) fn has_processes(&self) -> Result<bool, Error> {
         if self.is_the_pods {
             return Ok(!self.pids()?.is_empty());
@@ -96,42 +108,52 @@ impl ContainerCgroup {
         // Cgroup v2 answers for a whole subtree in one read.
         match Text::read(self.path.join("cgroup.events")) {
             Ok(events) => Ok(events.field("populated")? == 1),
-            Err(_) => self.search(|pids| !pids.is_empty()).map(|(_, is_cut_short)| is_cut_short),
+            Err(_) => self
+                .search(|pids| !pids.is_empty())
+                .map(|(pids, is_whole)| !pids.is_empty() || !is_whole),
         }
     }
 
     /// Includes the cgroups that the runtime or the container made below this one.
     pub(super) fn pids(&self) -> Result<Vec<i32>, Error> {
-        if self.is_the_pods {
-            return listed_pids(&self.path).or_gone();
-        }
         self.search(|_| false).map(|(pids, _)| pids)
     }
 
+    /// The same, and an error if any may be missing.
+    pub(super) fn every_pid(&self) -> Result<Vec<i32>, Error> {
+        match self.search(|_| false)? {
+            (pids, true) => Ok(pids),
+            (_, false) => Err(Error::because(&self.path, "has cgroups that were not read")),
+        }
+    }
+
     /// Gathers processes, nearest first, until they are `enough` or [`MOST_CGROUPS`] are read. Also
-    /// returns whether it stopped for one of those reasons.
+    /// returns whether every cgroup was read.
     fn search(&self, enough: fn(&[i32]) -> bool) -> Result<(Vec<i32>, bool), Error> {
+        if self.is_the_pods {
+            return Ok((listed_pids(&self.path).or_gone()?, true));
+        }
         let (mut pids, mut pending) = (Vec::new(), VecDeque::from([self.path.clone()]));
-        let mut allowance = MOST_CGROUPS;
+        let (mut allowance, mut is_whole) = (MOST_CGROUPS, true);
         while let Some(cgroup) = pending.pop_front() {
             match listed_pids(&cgroup).or_gone() {
                 Ok(listed) => pids.extend(listed),
                 Err(error) if cgroup == self.path => return Err(error),
                 // A threaded cgroup refuses the read; its processes are listed above it.
-                Err(_) => {}
+                Err(error) => is_whole &= error.is(Errno::OPNOTSUPP),
             }
             if enough(&pids) {
-                return Ok((pids, true));
+                return Ok((pids, false));
             }
             let children = first_subdirectories(&cgroup, allowance).or_gone()?;
             allowance -= children.len();
             pending.extend(children);
         }
-        Ok((pids, allowance == 0))
+        Ok((pids, is_whole && allowance > 0))
     }
 }
 
-fn listed_pids(cgroup: &Path) -> Result<Vec<i32>, Error> {
+pub(super) fn listed_pids(cgroup: &Path) -> Result<Vec<i32>, Error> {
     let procs = Text::read(cgroup.join("cgroup.procs"))?;
     procs.content().lines().map(|pid| pid.parse().map_err(|_| procs.lacks("process ids"))).collect()
 }

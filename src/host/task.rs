@@ -17,6 +17,8 @@ pub struct Task {
     pub(super) threads: u64,
     /// It is PID 1 of its own namespace.
     is_init: bool,
+    /// It is in a pid namespace below the node's.
+    pub(super) is_contained: bool,
     /// These three have a bit for each signal.
     caught: u64,
     blocked: u64,
@@ -54,6 +56,7 @@ impl Task {
             parent: field("PPid")?.parse().ok()?,
             threads: field("Threads")?.parse().ok()?,
             is_init: field("NSpid").is_some_and(|ids| ids.ends_with("\t1")),
+            is_contained: field("NSpid").is_some_and(|ids| ids.contains('\t')),
             caught: signals("SigCgt")?,
             blocked: signals("SigBlk")?,
             ignored: signals("SigIgn")?,

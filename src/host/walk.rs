@@ -1,8 +1,9 @@
 //! `du` for a tree that its owner may change, or build to do harm.
 
 use std::ffi::CStr;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::time::{Duration, SystemTime};
 
 use rustix::fs::{
     AtFlags, CWD, Dir, FileType, Mode, OFlags, StatFs, Statx, StatxAttributes, StatxFlags, fstatfs,
@@ -28,6 +29,24 @@ pub struct Tally {
     pub inodes: u64,
     /// The part of `bytes` that XFS has preallocated past the ends of files.
     pub preallocated: u64,
+}
+
+impl Tally {
+    /// Adds them up, to one for each device.
+    pub fn by_device(all: impl Iterator<Item = Self>) -> Vec<Self> {
+        let mut sums: Vec<Self> = Vec::new();
+        for tally in all {
+            match sums.iter_mut().find(|sum| sum.device == tally.device) {
+                Some(sum) => {
+                    sum.bytes = sum.bytes.saturating_add(tally.bytes);
+                    sum.inodes = sum.inodes.saturating_add(tally.inodes);
+                    sum.preallocated = sum.preallocated.saturating_add(tally.preallocated);
+                }
+                None => sums.push(tally),
+            }
+        }
+        sums
+    }
 }
 
 /// A file on XFS that has space preallocated past its end.
@@ -57,22 +76,82 @@ struct Level {
     resume_at: i64,
 }
 
-/// Counts allocated blocks. Follows no symbolic link and enters no mount. `largest` is replaced by
-/// any larger file that has a preallocation.
-pub(super) fn walk(path: &Path, largest: &mut Option<PreallocatedFile>) -> Result<Tally, Error> {
-    count(path, largest).map_err(|cause| Error::new(path, cause))
+/// A name in a tree.
+pub(super) struct Entry<'a> {
+    pub parent: BorrowedFd<'a>,
+    pub name: &'a CStr,
+    pub stat: &'a Statx,
 }
 
-fn count(path: &Path, largest: &mut Option<PreallocatedFile>) -> io::Result<Tally> {
-    let (top, stat) = open_directory(CWD, path)?;
-    let device = device_of(&stat);
-    let (mut bytes, mut inodes) = (stat.stx_blocks as f64 * 512.0, 1.0);
-    let (is_xfs, mut preallocated) = (preallocates(&fstatfs(&top)?), 0.0);
+impl Entry<'_> {
+    pub fn kind(&self) -> FileType {
+        FileType::from_raw_mode(self.stat.stx_mode.into())
+    }
+
+    pub fn allocated(&self) -> u64 {
+        self.stat.stx_blocks.saturating_mul(512)
+    }
+
+    pub fn preallocation(&self) -> io::Result<Option<PreallocatedFile>> {
+        let allocated = self.allocated();
+        let unused = allocated.saturating_sub(self.stat.stx_size);
+        if self.kind().is_dir() || unused < LEAST_PREALLOCATION {
+            return Ok(None);
+        }
+        let filesystem = fstatfs(self.parent)?;
+        let (id, available) =
+            ((device_of(self.stat), self.stat.stx_ino), bytes_of(&filesystem).available);
+        Ok(preallocates(&filesystem).then_some(PreallocatedFile {
+            id,
+            allocated,
+            unused,
+            available,
+        }))
+    }
+}
+
+/// Counts allocated blocks. `largest` is replaced by any larger file that has a preallocation.
+pub(super) fn walk(path: &Path, largest: &mut Option<PreallocatedFile>) -> Result<Tally, Error> {
+    let (mut bytes, mut inodes, mut preallocated) = (0.0, 0.0, 0.0);
+    let top = visit(path, usize::MAX, |entry| {
+        // A hard link cannot leave its volume, so a share for each name counts the file once,
+        // and takes no memory.
+        let names =
+            if entry.kind().is_dir() { 1.0 } else { f64::from(entry.stat.stx_nlink.max(1)) };
+        bytes += entry.allocated() as f64 / names;
+        inodes += 1.0 / names;
+        if let Some(file) = entry.preallocation()? {
+            preallocated += file.unused as f64 / names;
+            *largest = largest.filter(|it| it.allocated >= file.allocated).or(Some(file));
+        }
+        Ok(())
+    })?;
+    let totals = [bytes + top.stx_blocks as f64 * 512.0, inodes + 1.0, preallocated];
+    let [bytes, inodes, preallocated] = totals.map(|it| it.round() as u64);
+    Ok(Tally { device: device_of(&top), bytes, inodes, preallocated })
+}
+
+/// Shows the first `most` entries below `path` to `each`, and returns the status of `path` itself.
+/// Follows no symbolic link and enters no mount.
+pub(super) fn visit(
+    path: &Path,
+    most: usize,
+    mut each: impl FnMut(Entry) -> io::Result<()>,
+) -> Result<Statx, Error> {
+    descend(path, most, &mut each).map_err(|cause| Error::new(path, cause))
+}
+
+fn descend(
+    path: &Path,
+    mut most: usize,
+    each: &mut dyn FnMut(Entry) -> io::Result<()>,
+) -> io::Result<Statx> {
+    let (fd, top) = open_directory(CWD, path)?;
     let level = |fd, stat: &Statx| -> io::Result<_> {
         Ok(Level { dir: Some(Box::new(Dir::new(fd)?)), inode: stat.stx_ino, resume_at: 0 })
     };
-    let mut stack = vec![level(top, &stat)?];
-    loop {
+    let mut stack = vec![level(fd, &top)?];
+    while most > 0 {
         let depth = stack.len();
         let Some(Level { dir: Some(dir), resume_at, .. }) = stack.last_mut() else { break };
         let Some(entry) = dir.read().transpose()? else {
@@ -82,24 +161,11 @@ fn count(path: &Path, largest: &mut Option<PreallocatedFile>) -> io::Result<Tall
         *resume_at = entry.offset();
         let Some((stat, child)) = inspect(dir, entry.file_name())? else { continue };
         let is_mount = stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT);
-        if is_mount || device_of(&stat) != device {
+        if is_mount || device_of(&stat) != device_of(&top) {
             continue;
         }
-        // A hard link cannot leave its volume, so a share for each name counts the file once,
-        // and takes no memory.
-        let names = if child.is_some() { 1.0 } else { f64::from(stat.stx_nlink.max(1)) };
-        let allocated = stat.stx_blocks.saturating_mul(512);
-        bytes += allocated as f64 / names;
-        inodes += 1.0 / names;
-        let unused = allocated.saturating_sub(stat.stx_size);
-        if is_xfs && child.is_none() && unused >= LEAST_PREALLOCATION {
-            preallocated += unused as f64 / names;
-            if largest.is_none_or(|it| it.allocated < allocated) {
-                let available = bytes_of(&fstatfs(dir.fd()?)?).available;
-                let id = (device, stat.stx_ino);
-                *largest = Some(PreallocatedFile { id, allocated, unused, available });
-            }
-        }
+        each(Entry { parent: dir.fd()?, name: entry.file_name(), stat: &stat })?;
+        most -= 1;
         if depth < MAX_DEPTH
             && let Some(child) = child
         {
@@ -109,8 +175,7 @@ fn count(path: &Path, largest: &mut Option<PreallocatedFile>) -> io::Result<Tall
             }
         }
     }
-    let [bytes, inodes, preallocated] = [bytes, inodes, preallocated].map(|it| it.round() as u64);
-    Ok(Tally { device, bytes, inodes, preallocated })
+    Ok(top)
 }
 
 pub(super) fn bytes_of(filesystem: &StatFs) -> Reading {
@@ -131,7 +196,8 @@ fn inspect(dir: &Dir, name: &CStr) -> io::Result<Option<(Statx, Option<OwnedFd>)
     // Cached attributes only, so that a dead network mount is not even asked.
     let flags = AtFlags::SYMLINK_NOFOLLOW | AtFlags::NO_AUTOMOUNT | AtFlags::STATX_DONT_SYNC;
     let parent = dir.fd()?;
-    let inspected = statx(parent, name, flags, StatxFlags::BASIC_STATS).and_then(|stat| {
+    let wanted = StatxFlags::BASIC_STATS | StatxFlags::BTIME;
+    let inspected = statx(parent, name, flags, wanted).and_then(|stat| {
         let is_directory = FileType::from_raw_mode(stat.stx_mode.into()).is_dir();
         if !is_directory || stat.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) {
             return Ok((stat, None));
@@ -145,14 +211,13 @@ fn inspect(dir: &Dir, name: &CStr) -> io::Result<Option<(Statx, Option<OwnedFd>)
     }
 }
 
-/// Leaves the deepest directory. If it has been moved, `..` leads somewhere else, the level above
-/// stays closed, and the walk ends with what it has counted.
+/// Leaves the deepest directory. If it has been moved, `..` leads somewhere else, and the rest of the
+/// tree is unknown.
 fn climb(stack: &mut Vec<Level>) -> io::Result<()> {
     let Some(Level { dir: Some(child), .. }) = stack.pop() else { return Ok(()) };
-    if let Some(parent) = stack.last_mut().filter(|parent| parent.dir.is_none())
-        && let Ok((fd, stat)) = open_directory(child.fd()?, c"..")
-        && stat.stx_ino == parent.inode
-    {
+    if let Some(parent) = stack.last_mut().filter(|parent| parent.dir.is_none()) {
+        let above = open_directory(child.fd()?, c"..").ok();
+        let (fd, _) = above.filter(|(_, stat)| stat.stx_ino == parent.inode).ok_or(Errno::STALE)?;
         parent.dir.insert(Box::new(Dir::new(fd)?)).seek(parent.resume_at)?;
     }
     Ok(())
@@ -163,6 +228,18 @@ fn open_directory(parent: impl AsFd, name: impl Arg) -> io::Result<(OwnedFd, Sta
     let fd = openat(parent, name, flags, Mode::empty())?;
     let stat = statx(&fd, c"", AtFlags::EMPTY_PATH, StatxFlags::BASIC_STATS)?;
     Ok((fd, stat))
+}
+
+/// Since 1970, if the filesystem keeps it.
+pub(super) fn birth(stat: &Statx) -> Option<Duration> {
+    let is_known = StatxFlags::from_bits_retain(stat.stx_mask).contains(StatxFlags::BTIME);
+    let seconds = stat.stx_btime.tv_sec.try_into().ok().filter(|_| is_known)?;
+    Some(Duration::new(seconds, stat.stx_btime.tv_nsec))
+}
+
+/// Now, on the clock of [`birth`].
+pub(super) fn file_time() -> Option<Duration> {
+    SystemTime::UNIX_EPOCH.elapsed().ok()
 }
 
 pub(super) fn device_of(stat: &Statx) -> u64 {

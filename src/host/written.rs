@@ -13,7 +13,7 @@ use super::{PodCgroup, Root};
 /// `diskstats` counts in these, whatever the disk's own sector is.
 const SECTOR: u64 = 512;
 
-pub struct NodeWrites {
+pub(super) struct NodeWrites {
     pub bytes: u64,
     /// As `MAJOR:MINOR`. Cgroups count by the whole disk, and not by the partition.
     disk: String,
@@ -36,20 +36,18 @@ impl NodeWrites {
         Ok(Self { bytes: bytes.wrapping_add(waiting.wrapping_mul(1024)), disk: number(disk) })
     }
 
-    /// The pod's part of `bytes`. `None` if its cgroup has just gone.
-    pub fn of_pod(&self, pod: &PodCgroup) -> Result<Option<u64>, Error> {
-        match self.read_pod(pod) {
-            Err(_) if !pod.path.exists() => Ok(None),
-            outcome => outcome.map(Some),
-        }
-    }
-
-    fn read_pod(&self, pod: &PodCgroup) -> Result<u64, Error> {
+    /// The pod's part of `bytes`.
+    pub fn of_pod(&self, pod: &PodCgroup) -> Result<u64, Error> {
         if pod.hierarchy.version == Version::V1 {
             return Err(Error::because(&pod.path, "is in cgroup v1, which counts no pod's writes"));
         }
         // A line such as `8:0 rbytes=0 wbytes=4096`, for each disk that the pod has used.
-        let table = Text::read(pod.path.join("io.stat"))?;
+        let table = match Text::read(pod.path.join("io.stat")) {
+            Err(cause) if cause.is_gone() && pod.path.exists() => {
+                return Err(Error::because(&pod.path, "has no io controller to count its writes"));
+            }
+            table => table?,
+        };
         let row = table.content().lines().find(|row| row.split(' ').next() == Some(&self.disk));
         let sent = row.and_then(|row| row.split(' ').find_map(|it| it.strip_prefix("wbytes=")));
         let sent: u64 = sent.map_or(Ok(0), str::parse).map_err(|_| table.lacks("a number"))?;

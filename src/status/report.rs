@@ -95,6 +95,9 @@ pub struct Candidate {
     /// The place in `ranking`, from 1.
     pub rank: Option<usize>,
     pub memory_bytes: Option<u64>,
+    /// In other cgroups than its own that die with it. `None` unless those were searched for.
+    #[serde(default)]
+    pub outside_memory_bytes: Option<u64>,
     pub disk_bytes: Option<u64>,
     pub verdict: PodVerdict,
     pub reason: String,
@@ -142,6 +145,7 @@ impl Report {
                 uid: pod.uid.clone(),
                 rank: ranking.iter().position(|ranked| ranked.uid == pod.uid).map(|it| it + 1),
                 memory_bytes: pod.uses(Resource::Memory),
+                outside_memory_bytes: pod.outside_memory,
                 disk_bytes: snapshot.disk_bytes.get(&pod.uid).copied(),
                 dry_run: policy.rules().is_dry_run_for(pod),
                 terminating_for_seconds: at

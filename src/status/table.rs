@@ -131,7 +131,11 @@ fn pod_row(pod: &Candidate) -> [String; 6] {
     };
     let rank = pod.rank.map_or("-".into(), |rank| rank.to_string());
     let name = format!("{}/{}", pod.namespace, pod.name);
-    [rank, name, bytes(pod.memory_bytes), bytes(pod.disk_bytes), verdict, pod.reason.clone()]
+    let memory = match pod.outside_memory_bytes {
+        None | Some(0) => bytes(pod.memory_bytes),
+        outside => format!("{} + {} outside", bytes(pod.memory_bytes), bytes(outside)),
+    };
+    [rank, name, memory, bytes(pod.disk_bytes), verdict, pod.reason.clone()]
 }
 
 fn columns<const N: usize>(

@@ -1,12 +1,12 @@
 //! What the killer reads from the machine. None of it touches a disk.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::time::Instant;
 
 use super::problems::{KILL_PATH, MEMORY, Problems};
 use crate::cluster::Pod;
 use crate::eviction::{Reading, Readings, Signal};
-use crate::host::{self, Kubepods, Meminfo, MemoryUse, NodeWrites, PodCgroup, Root};
+use crate::host::{self, Held, Kubepods, Meminfo, MemoryUse, Outside, PodCgroup, Root};
 use crate::kubelet::Behaviour;
 
 pub trait Host {
@@ -15,9 +15,7 @@ pub trait Host {
     fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings;
     /// Finds the pods' cgroups again, for the calls below.
     fn find_pods(&mut self, problems: &mut Problems);
-    fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample;
-    /// For the filesystem on `device`, and those of these pods that have a cgroup.
-    fn written(&self, device: u64, uids: &[&str]) -> Result<Written, String>;
+    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample;
     /// The kernel's count, since the node booted.
     fn oom_kills(&self) -> Option<u64>;
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup>;
@@ -33,14 +31,9 @@ pub struct PodSample {
     pub holds_the_runtime: bool,
     pub memory: Option<MemoryUse>,
     pub tasks: Option<u64>,
-    pub processes: u64,
-}
-
-/// Counters of the bytes written to one disk.
-pub struct Written {
-    pub node: u64,
-    /// By UID.
-    pub pods: BTreeMap<String, u64>,
+    pub processes: Option<u64>,
+    /// In the cgroups that are not its own and die with it, if those have been searched for.
+    pub outside: Option<Held>,
 }
 
 pub struct RealHost {
@@ -52,14 +45,14 @@ pub struct RealHost {
     cgroups: Option<HashMap<String, PodCgroup>>,
     /// How much more swap the pods may use. It is measured only on a node that has some free.
     swap_room: Option<u64>,
-    memory_error: u64,
+    /// Until it has been read, the policy's own floor applies.
+    memory_error: Option<u64>,
 }
 
 impl RealHost {
     pub fn new(root: Root) -> Self {
         Self {
-            // If it is unknown, the policy's own floor applies.
-            memory_error: host::memory_error(&root).unwrap_or_default(),
+            memory_error: None,
             root,
             kubepods: None,
             kill_path_works: false,
@@ -75,9 +68,9 @@ impl RealHost {
 
     /// Repeated until it passes: a mount or a cgroup may still be on its way.
     fn check_kill_path(&mut self) -> Result<(), host::Error> {
-        let kubepods = Kubepods::find(&self.root)?;
+        let kubepods = self.kubepods.insert(Kubepods::find(&self.root)?);
         self.own_pod = kubepods.own_pod()?;
-        host::check_kill_path(&self.root, self.kubepods.insert(kubepods))
+        host::check_kill_path(&self.root, kubepods)
     }
 
     fn read_memory(
@@ -121,9 +114,11 @@ impl Host for RealHost {
             let allocatable = problems.note("allocatable-memory", kubepods.allocatable_memory());
             readings.set(Signal::AllocatableMemory, allocatable.flatten());
         }
-        for signal in [Signal::Memory, Signal::AllocatableMemory, Signal::MemAvailable] {
-            let error = self.memory_error;
-            readings.set(signal, readings.get(signal).map(|it| Reading { error, ..it }));
+        self.memory_error = self.memory_error.or_else(|| host::memory_error(&self.root).ok());
+        if let Some(error) = self.memory_error {
+            for signal in [Signal::Memory, Signal::AllocatableMemory, Signal::MemAvailable] {
+                readings.set(signal, readings.get(signal).map(|it| Reading { error, ..it }));
+            }
         }
         readings.set(Signal::Pids, problems.note("pids", host::available_pids(&self.root)));
         readings
@@ -133,15 +128,17 @@ impl Host for RealHost {
         self.cgroups =
             self.kubepods.as_ref().and_then(|it| problems.note("pod-cgroups", it.pods()));
         if let (Some(room), Some(cgroups)) = (&mut self.swap_room, &self.cgroups) {
-            let each = cgroups.values().filter_map(|cgroup| cgroup.swap_room().ok());
+            // A pod whose limits cannot be read may be free to use all of it.
+            let each = cgroups.values().map(|cgroup| cgroup.swap_room().unwrap_or(u64::MAX));
             *room = each.fold(0, u64::saturating_add);
         }
     }
 
-    fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample {
+    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample {
         let uid = &*pod.uid;
         let unknown = PodSample {
             is_the_agent: self.own_pod.as_deref() == Some(uid),
+            outside: outside.map(Outside::read),
             ..PodSample::default()
         };
         let Some(cgroups) = &self.cgroups else { return unknown };
@@ -160,20 +157,9 @@ impl Host for RealHost {
         }
         if counts_pids {
             sample.tasks = cgroup.tasks().ok();
-            sample.processes = cgroup.pids().map_or(0, |pids| pids.len() as u64);
+            sample.processes = cgroup.count_processes().ok();
         }
         sample
-    }
-
-    fn written(&self, device: u64, uids: &[&str]) -> Result<Written, String> {
-        let read = || {
-            let (node, mut pods) = (NodeWrites::read(&self.root, device)?, BTreeMap::new());
-            for (uid, cgroup) in uids.iter().filter_map(|&uid| Some((uid, self.cgroup(uid)?))) {
-                pods.extend(node.of_pod(cgroup)?.map(|bytes| (uid.to_owned(), bytes)));
-            }
-            Ok(Written { node: node.bytes, pods })
-        };
-        read().map_err(|cause: host::Error| format!("only walks can find a writer: {cause}"))
     }
 
     fn oom_kills(&self) -> Option<u64> {

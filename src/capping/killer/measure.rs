@@ -1,12 +1,14 @@
 //! Joins what the API says of a pod with what the host shows. It draws no conclusion.
 
+use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
 use super::disks::Spaces;
 use super::host::PodSample;
 use super::tracked::TrackedPod;
 use crate::capping::policy::{
-    ContainerKind, ContainerStorage, MeasuredPod, Storage, Termination, Usage, VolumeStorage,
+    ContainerKind, ContainerStorage, MeasuredPod, Storage, Suspicion, Termination, Usage,
+    VolumeStorage,
 };
 use crate::cluster::Pod;
 use crate::cluster::pod::Request;
@@ -26,7 +28,9 @@ pub fn measure(
     let disk = if sample.has_processes.is_some() { tracked.disk(now) } else { None };
     let mut usage = disk.map(|disk| disk_usage(|| disk.parts(), spaces)).unwrap_or_default();
     usage.extend(sample.memory.map(|memory| (Resource::Memory, memory.working_set)));
-    usage.extend(sample.tasks.map(|tasks| (Resource::Pids, tasks)));
+    let outside_tasks = sample.outside.map_or(Some(0), |outside| outside.tasks);
+    let tasks = sample.tasks.zip(outside_tasks).map(|(own, outside)| own.saturating_add(outside));
+    usage.extend(tasks.map(|tasks| (Resource::Pids, tasks)));
     let memory = sample.memory.unwrap_or_default();
     let drains_disk = disk.filter(|_| pod.is_terminating());
     let is_hidden = pod.has_runtime_class
@@ -53,9 +57,12 @@ pub fn measure(
         will_be_torn_down: pod.deletion.is_some() || pod.is_evicted,
         has_processes: sample.has_processes,
         usage,
-        unseen: (disk.and_then(|disk| disk.deleted.as_ref()))
-            .map(|files| disk_usage(|| files.iter(), spaces))
+        unseen: (disk.filter(|disk| disk.unseen().next().is_some()))
+            .map(|disk| disk_usage(|| disk.unseen(), spaces))
             .unwrap_or_default(),
+        outside_memory: sample.outside.and_then(|outside| outside.memory),
+        found: found(tracked, spaces),
+        suspicions: drains_disk.map(|disk| suspicions(tracked, disk, spaces)).unwrap_or_default(),
         page_cache: memory.page_cache,
         tmpfs: memory.tmpfs,
         processes: sample.processes,
@@ -86,6 +93,24 @@ fn disk_usage<'a, I: Iterator<Item = &'a Tally>>(all: impl Fn() -> I, spaces: &S
         usage.insert(Resource::Inodes(filesystem), parts().map(|part| part.inodes).sum());
     }
     usage
+}
+
+fn found(tracked: &TrackedPod, spaces: &Spaces) -> Usage {
+    let files = &tracked.writer.found;
+    let mut found =
+        if files.is_empty() { Usage::new() } else { disk_usage(|| files.iter(), spaces) };
+    found.extend(&tracked.found_outside);
+    found
+}
+
+fn suspicions(
+    tracked: &TrackedPod,
+    disk: &PodDisk,
+    spaces: &Spaces,
+) -> BTreeMap<Resource, Suspicion> {
+    let on =
+        |it| Some((Resource::Bytes(it), tracked.writer.suspicion(disk, spaces.get(it)?.device)?));
+    Filesystem::ALL.into_iter().filter_map(on).collect()
 }
 
 fn next_steps(tracked: &TrackedPod, spaces: &Spaces, now: Instant) -> Usage {

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::disks::DiskUpdate;
+use super::runners::Searched;
 use super::{Delivery, Outcome, Snapshot};
 use crate::capping::policy::{Action, CapReason, Impasse, Spared};
 use crate::cluster::{Pod, Pods};
@@ -18,6 +19,7 @@ pub enum Input {
     Settings(Settings),
     KubeletVersion(KubeletVersion),
     Disk(Box<DiskUpdate>),
+    Searched(Searched),
     /// The squeeze of the pod with this UID is over, and this much cache had to stay.
     Squeezed(String, Result<u64, String>),
     /// Asks for the state, with the healthy pods measured too if `every_pod` is set.

@@ -4,7 +4,8 @@
 //! to read and a [`Mode`] that may hold an [`Enforcer`]. `thread.rs` hands it the real ones, and
 //! the simulator a model. It hears from the rest of the agent and answers through queues alone,
 //! so nothing that the rest waits for can hold up a kill. Disks may hang, so `disks/` reads them on
-//! threads of its own.
+//! threads of its own, and so does `runners.rs` search
+//! for what lies outside a pod's cgroup.
 
 mod appending;
 pub mod disks;
@@ -17,6 +18,7 @@ mod priority;
 mod problems;
 mod queue;
 mod rules;
+mod runners;
 mod snapshot;
 #[cfg(test)]
 mod tests;
@@ -29,7 +31,7 @@ pub use enforce::Delivery;
 #[cfg(test)]
 pub use enforce::{Enforcer, Mode, Target};
 #[cfg(test)]
-pub use host::{Host, PodSample, Written};
+pub use host::{Host, PodSample};
 pub use messages::{Input, Notice};
 pub use outcomes::Outcome;
 #[cfg(test)]

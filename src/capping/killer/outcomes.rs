@@ -163,8 +163,9 @@ impl Outcomes {
             let (resource, threshold) = (shortage.resource(), shortage.threshold);
             let running = pods.iter().filter(|pod| pod.liveness() == Liveness::Running);
             let victims = running.filter(|pod| policy.victim(&pod.uid).is_some());
-            let frees =
-                victims.map(|pod| pod.would_free(resource, now)).fold(0, u64::saturating_add);
+            let frees = victims
+                .map(|pod| pod.would_free(threshold.signal, now))
+                .fold(0, u64::saturating_add);
             if frees < shortage.shortfall() {
                 continue;
             }

@@ -10,10 +10,11 @@ use super::disks::{self, DiskThreads};
 use super::enforce::Mode;
 use super::host::RealHost;
 use super::priority::Priority;
+use super::runners::SearchThread;
 use super::turn::Killer;
 use super::{Input, Notice, Queue, Snapshot};
 use crate::capping::Flags;
-use crate::host::Root;
+use crate::host::{OutsideSearch, Root};
 use crate::kubelet::Settings;
 
 /// The startup taint waits for the self-check, so a new node is not left to the slowest sampling.
@@ -31,6 +32,9 @@ pub fn spawn(
     let root = Root::new(flags.host_root.clone());
     let mut disks =
         DiskThreads::spawn(move |update| from_disks.send(Input::Disk(Box::new(update))))?;
+    let from_searches = inputs.clone();
+    let mut searches =
+        SearchThread::spawn(root.clone(), move |found| from_searches.send(Input::Searched(found)))?;
     let squeezed = move |uid, outcome| from_squeezes.send(Input::Squeezed(uid, outcome));
     let (mut mode, releasing) = Mode::new(flags.dry_run, root.clone(), squeezed)?;
     let (mut host, mut killer) = (RealHost::new(root), Killer::new(flags, settings));
@@ -50,6 +54,7 @@ pub fn spawn(
             killer.turn(&mut host, &mut mode).into_iter().for_each(&tell);
             if let Some(plan) = killer.new_disk_plan(&host) {
                 disks.follow(plan);
+                searches.follow(killer.search_plan(&host));
             }
             let now = Instant::now();
             if let Some(priority) = &mut priority {
@@ -76,7 +81,8 @@ pub fn spawn(
 
 /// Measures everything once, for a look that no running agent answers. It can touch no pod.
 pub fn look_once(flags: Flags, settings: Settings, inputs: Vec<Input>) -> Snapshot {
-    let mut host = RealHost::new(Root::new(flags.host_root.clone()));
+    let root = Root::new(flags.host_root.clone());
+    let mut host = RealHost::new(root.clone());
     let mut killer = Killer::new(flags, settings);
     inputs.into_iter().for_each(|input| killer.take(input, &mut host));
     // The first round finds out whether disk is short, and so whose files the second walks.
@@ -87,6 +93,11 @@ pub fn look_once(flags: Flags, settings: Settings, inputs: Vec<Input>) -> Snapsh
         for update in killer.new_disk_plan(&host).iter().flat_map(disks::once) {
             killer.take(Input::Disk(Box::new(update)), &mut host);
         }
+    }
+    let runners = killer.search_plan(&host).runners;
+    if !runners.is_empty() {
+        let found = OutsideSearch::default().run(&root, &runners).map_err(|it| it.to_string());
+        killer.take(Input::Searched(found), &mut host);
     }
     killer.observe(&mut host);
     killer.warn_of_thresholds_above_capacity();

@@ -6,10 +6,11 @@ use std::time::{Duration, Instant};
 
 use super::appending::Appending;
 use super::disks::{Spaces, Walked};
-use crate::capping::policy::MeasuredPod;
+use super::writers::Writer;
+use crate::capping::policy::{MeasuredPod, Usage};
 use crate::cluster::Pod;
-use crate::eviction::{Filesystem, NextStep, Reading, Readings, Signal};
-use crate::host::{PodDisk, Space};
+use crate::eviction::{Filesystem, NextStep, Reading, Readings, Resource, Signal};
+use crate::host::{Outside, PodDisk, Space};
 
 /// How long a removed pod without processes is kept, so that what it gives back is accounted for:
 /// longer than the kubelet's teardown, and for a victim as long as the policy waits for its disk.
@@ -23,6 +24,11 @@ pub struct TrackedPod {
     pub object: Arc<Pod>,
     pub walked: Option<Walked>,
     appending: Appending,
+    pub writer: Writer,
+    /// `None` unless the last search has covered it.
+    pub outside: Option<Outside>,
+    /// All the memory and tasks that searches have found there, which are no growth.
+    pub found_outside: Usage,
     /// The deadline that an earlier run of the agent gave it.
     pub recorded_deadline: Option<Instant>,
     /// When a last call reached one of its processes.
@@ -75,11 +81,24 @@ impl TrackedPods {
         self.0.get(uid)?.called_at
     }
 
-    pub fn record_walk(&mut self, uid: &str, walked: Walked, now: Instant) {
+    pub fn record_walk(&mut self, uid: &str, mut walked: Walked, now: Instant) {
         if let Some(tracked) = self.0.get_mut(uid) {
+            if let Ok(disk) = &mut walked.disk {
+                tracked.writer.note(disk);
+            }
             let disk = walked.disk.as_ref().ok().filter(|_| tracked.object.is_terminating());
             tracked.appending.note(disk.and_then(|it| it.preallocated_file), now);
             tracked.walked = Some(walked);
+        }
+    }
+
+    pub fn record_search(&mut self, mut found: BTreeMap<String, Outside>) {
+        for (uid, tracked) in &mut self.0 {
+            tracked.outside = found.remove(uid);
+            let Some(outside) = &tracked.outside else { continue };
+            *tracked.found_outside.entry(Resource::Memory).or_default() +=
+                outside.memory_when_found;
+            *tracked.found_outside.entry(Resource::Pids).or_default() += outside.tasks_when_found;
         }
     }
 

@@ -10,8 +10,8 @@ use super::measure::measure;
 use super::outcomes::Outcomes;
 use super::problems::Problems;
 use super::rules::rules;
+use super::runners::SearchPlan;
 use super::tracked::TrackedPods;
-use super::writers::Writers;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
@@ -40,7 +40,6 @@ pub struct Killer {
     pub(super) pods: TrackedPods,
     pub(super) spaces: Spaces,
     pub(super) problems: Problems,
-    writers: Writers,
     outcomes: Outcomes,
     /// What inputs have given cause to say, until the next turn.
     heard: Vec<Notice>,
@@ -59,7 +58,6 @@ impl Killer {
             version: KubeletVersion::default(),
             pods: TrackedPods::default(),
             problems: Problems::default(),
-            writers: Writers::default(),
             outcomes: Outcomes::default(),
             heard: Vec::new(),
             news_due: None,
@@ -105,6 +103,10 @@ impl Killer {
                 if let Some((uid, walked)) = walked {
                     self.pods.record_walk(&uid, walked, host.now());
                 }
+            }
+            Input::Searched(outcome) => {
+                let found = self.problems.note("outside-cgroups", outcome);
+                self.pods.record_search(found.unwrap_or_default());
             }
             Input::Squeezed(uid, outcome) => {
                 let stays = self.problems.note("squeezing", outcome).unwrap_or(u64::MAX);
@@ -172,11 +174,25 @@ impl Killer {
             || self.pods.iter().filter(|it| pace.walks_every_pod || it.object.is_terminating());
         let failure = wanted().find_map(|it| it.walked.as_ref()?.disk.as_ref().err());
         self.problems.note("pod-disk-usage", failure.map_or(Ok(()), Err));
+        let failure = wanted().find_map(|it| it.disk(host.now())?.writing.as_ref()?.as_ref().err());
+        let problem = failure.map(|cause| format!("no writer to a hostPath can be found: {cause}"));
+        self.problems.note("disk-writers", problem.map_or(Ok(()), Err));
+        let files = |pod: &Pod| files_of(pod, host.cgroup(&pod.uid), pace.walks_every_pod);
         Some(DiskPlan {
             directories: Directories::new(&self.flags, &self.settings),
             interval: pace.interval,
-            pods: wanted().map(|it| files_of(&it.object, host.cgroup(&it.object.uid))).collect(),
+            pods: wanted().map(|it| files(&it.object)).collect(),
         })
+    }
+
+    pub fn search_plan(&self, host: &impl Host) -> SearchPlan {
+        let pods = self.pods.iter().map(|it| &it.object);
+        let runners = (pods.filter(|pod| pod.is_terminating() && pod.may_run_containers))
+            .filter_map(|pod| Some((pod.uid.clone(), host.cgroup(&pod.uid)?.clone())));
+        SearchPlan {
+            runners: runners.collect(),
+            is_urgent: self.policy.pace().is_urgent(host.now()),
+        }
     }
 
     fn act(
@@ -256,18 +272,10 @@ impl Killer {
         host.find_pods(&mut self.problems);
         let now = host.now();
         let counts_pids = self.policy.pace().is_near(Resource::Pids, now);
-        self.writers.look(&self.pods, &self.spaces, host);
-        // Missing counters matter only while a writer is being looked for.
-        let is_needed = self.policy.pace().on_disk(now).walks_every_pod;
-        let problem = self.writers.problem.as_ref().filter(|_| is_needed);
-        self.problems.note("disk-writers", problem.map_or(Ok(()), Err));
-
         let wanted = self.pods.iter().filter(|it| every_pod || it.object.is_terminating());
         let each = wanted.map(|it| {
-            let sample = host.read_pod(&it.object, counts_pids);
-            let mut pod = measure(it, sample, &self.spaces, self.kubelet, now);
-            self.writers.charge(&mut pod, &self.spaces);
-            pod
+            let sample = host.read_pod(&it.object, it.outside.as_ref(), counts_pids);
+            measure(it, sample, &self.spaces, self.kubelet, now)
         });
         each.collect()
     }

@@ -28,7 +28,7 @@ pub use decide::{Ground, SpareReason};
 pub use engine::{Decision, Policy};
 pub use estimate::{Growth, Shortage, rank};
 pub use limit::{ContainerKind, ContainerStorage, Overrun, Storage, StorageLimits, VolumeStorage};
-pub use pod::{Liveness, MeasuredPod, Termination, Usage};
+pub use pod::{Liveness, MeasuredPod, Suspicion, Termination, Usage};
 pub use race::{lost_races, protect_can_win};
 pub use rules::{Rule, Rules};
 pub use schedule::{

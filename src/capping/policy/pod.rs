@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use super::{Resource, Storage};
+use super::{Resource, Signal, Storage};
 
 /// What a pod uses. A missing resource is unknown, which is not zero.
 pub type Usage = BTreeMap<Resource, u64>;
@@ -44,12 +44,18 @@ pub struct MeasuredPod {
     pub usage: Usage,
     /// The part of `usage` that the kubelet does not see, such as deleted files or a hostPath.
     pub unseen: Usage,
+    /// Memory that is in other cgroups than its own and dies with it, as a build's in Docker in Docker.
+    /// It is no part of `usage`, since neither the ranking nor the limit on all pods counts it.
+    pub outside_memory: Option<u64>,
+    /// What was there before the agent could see it, and so is no growth. For memory it is of `outside_memory`.
+    pub found: Usage,
+    pub suspicions: BTreeMap<Resource, Suspicion>,
     /// The part of its memory that the kernel can take back while it runs.
     pub page_cache: u64,
     /// The part of its memory that stays until its volumes are removed.
     pub tmpfs: u64,
     /// What the kubelet ranks by when pids are short, although every thread takes one.
-    pub processes: u64,
+    pub processes: Option<u64>,
     /// What XFS will preallocate for it next.
     pub next_steps: Usage,
     /// As the kubelet counts it.
@@ -59,6 +65,16 @@ pub struct MeasuredPod {
     /// A preStop hook or the sidecar order may still be holding back a container's SIGTERM.
     pub may_lack_sigterm: bool,
     pub wants_a_last_call: bool,
+}
+
+/// Writes to a disk that prove nothing, since they may be overwrites. They never end a pod.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Suspicion {
+    /// The bytes that no file is seen to have gained by it, since the disk has been short.
+    pub written: u64,
+    /// The host paths that it may write to and the agent cannot look into.
+    pub unmounted: Vec<String>,
+    pub sees_deleted_files: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,15 +122,25 @@ impl MeasuredPod {
     }
 
     /// What it uses, less page cache.
-    pub fn holds(&self, resource: Resource) -> Option<u64> {
+    pub fn uses_without_cache(&self, resource: Resource) -> Option<u64> {
         let cache = if resource == Resource::Memory { self.page_cache } else { 0 };
         Some(self.uses(resource)?.saturating_sub(cache))
     }
 
-    /// What the node would get back within seconds if the pod were killed now.
-    pub fn would_free(&self, resource: Resource, now: Instant) -> u64 {
-        let held = self.holds(resource).unwrap_or_default();
-        match resource {
+    /// What the signal counts of its `outside_memory`.
+    pub fn outside(&self, signal: Signal) -> u64 {
+        self.outside_memory.filter(|_| signal.counts_all_memory()).unwrap_or_default()
+    }
+
+    /// All that the signal counts of it, less page cache.
+    pub fn holds(&self, signal: Signal) -> Option<u64> {
+        Some(self.uses_without_cache(signal.resource())?.saturating_add(self.outside(signal)))
+    }
+
+    /// What the signal would get back within seconds if the pod were killed now.
+    pub fn would_free(&self, signal: Signal, now: Instant) -> u64 {
+        let held = self.holds(signal).unwrap_or_default();
+        match signal.resource() {
             Resource::Memory if self.is_sleeping(now) => held.saturating_sub(self.tmpfs),
             Resource::Bytes(_) | Resource::Inodes(_) if self.is_sleeping(now) => 0,
             Resource::Memory | Resource::Bytes(_) | Resource::Inodes(_) | Resource::Pids => held,
@@ -122,20 +148,24 @@ impl MeasuredPod {
     }
 
     /// Whether Kubernetes has promised it all of this that it can take. A force delete gives that up.
-    pub fn is_reserved(&self, resource: Resource) -> bool {
+    /// No limit holds back what lies outside its cgroup or in a hostPath, so that must fit in too.
+    pub fn is_reserved(&self, signal: Signal) -> bool {
         !self.is_removed()
-            && match resource {
-                Resource::Memory => self.has_reserved_memory,
-                // No limit holds back what is written to a hostPath.
+            && match signal.resource() {
+                Resource::Memory => {
+                    let fits = self.outside(signal) == 0
+                        || self.holds(signal) <= Some(self.memory_request);
+                    self.has_reserved_memory && fits
+                }
                 Resource::Bytes(_) => {
-                    self.reserved_storage.is_some_and(|limit| self.uses(resource) <= Some(limit))
+                    self.reserved_storage.is_some_and(|limit| self.holds(signal) <= Some(limit))
                 }
                 Resource::Inodes(_) | Resource::Pids => false,
             }
     }
 
-    pub fn gets_only_the_kubelets_treatment(&self, resource: Resource) -> bool {
-        self.is_stateful || self.is_reserved(resource)
+    pub fn gets_only_the_kubelets_treatment(&self, signal: Signal) -> bool {
+        self.is_stateful || self.is_reserved(signal)
     }
 
     pub fn request(&self, resource: Resource) -> u64 {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::capping::policy::{
     Blame, CapReason, Cause, Exemption, Ground, Grounds, Impasse, Obstacle, Rule, Shortage,
-    SpareReason, Spared,
+    SpareReason, Spared, Suspicion,
 };
 use crate::cluster::{Pod, Pods};
 use crate::eviction::Signal;
@@ -88,9 +88,10 @@ pub fn explain_impasse(impasse: &Impasse, pods: &Pods) -> String {
     let object = |uid: &str| pods.get(uid).map(|pod| &**pod);
     let blamed = blame.cause.pod().and_then(object);
     let verdicts = impasse.pods.iter().map(|(uid, obstacle)| {
-        let why = match *obstacle {
-            Obstacle::Exempt(exemption) => format!("is exempt, since {}", why_exempt(exemption)),
-            Obstacle::Spared(reason) => format!("is spared, since {}", why_spared(reason)),
+        let why = match obstacle {
+            Obstacle::Exempt(exemption) => format!("is exempt, since {}", why_exempt(*exemption)),
+            Obstacle::Spared(reason) => format!("is spared, since {}", why_spared(*reason)),
+            Obstacle::Suspected(suspicion) => why_suspected(suspicion),
             Obstacle::KilledInVain => "was ended, and has not given back what it held".into(),
             Obstacle::Exited => "has exited and still holds it, since the kubelet has not removed \
                  its volumes"
@@ -106,6 +107,22 @@ pub fn explain_impasse(impasse: &Impasse, pods: &Pods) -> String {
     let (verdicts, cause) =
         (Vec::from_iter(verdicts).join(". "), cause("", shortage, blame, blamed));
     format!("The agent cannot help: {}. {verdicts}. Cause: {cause}", state(shortage))
+}
+
+fn why_suspected(Suspicion { written, unmounted, sees_deleted_files }: &Suspicion) -> String {
+    let mount = (!unmounted.is_empty())
+        .then(|| format!("add {} to pressure.hostPaths", unmounted.join(" and ")));
+    let trace = (!sees_deleted_files)
+        .then(|| "set pressure.countDeletedFiles=true for deleted files".into());
+    let advice = match Vec::from_iter(mount.into_iter().chain(trace)).join(", and ") {
+        settings if settings.is_empty() => "No setting would settle it".into(),
+        settings => format!("To see more, {settings}"),
+    };
+    format!(
+        "is a suspect, and is spared for want of proof: it has written {} that the agent cannot trace \
+         to a growing file, which may be overwrites or meant for another disk. {advice}",
+        Quantity::bytes(*written)
+    )
 }
 
 pub fn why_exempt(exemption: Exemption) -> &'static str {

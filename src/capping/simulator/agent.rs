@@ -1,17 +1,17 @@
 //! The real killer and policy, with the model in place of the host, the disks and the API server.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
 use clap::Parser;
 use serde_json::{Value, json};
 
-use super::model::{Gauge, History, Node, Phase, PodScript, jitter};
+use super::model::{Gauge, History, Node, Phase, PodScript, Writes, jitter};
 use crate::capping::Flags;
 use crate::capping::killer::disks::{DiskPlan, DiskUpdate, Spaces, Walked};
 use crate::capping::killer::{
-    Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems, Target, Written,
+    Enforcer, Host, Input, Killer, Mode, Notice, PodSample, Problems, Target,
 };
 use crate::capping::policy::{Act, Stop};
 use crate::capping::report::{explain, explain_sparing};
@@ -19,7 +19,7 @@ use crate::cluster::pod::StoredDeletion;
 use crate::cluster::pod::tests::pod_from;
 use crate::cluster::{Deletion, Pod};
 use crate::eviction::{Amount, Filesystem, Reading, Readings, Signal, Threshold};
-use crate::host::{MemoryUse, PodCgroup, PodDisk, Space, Tally};
+use crate::host::{Enlarged, Held, MemoryUse, Outside, PodCgroup, PodDisk, Space, Tally, Writing};
 use crate::kubelet::{Behaviour, Origin, Settings, Source};
 
 /// A walk takes this long, so its figure is older than the free space that comes with it.
@@ -48,6 +48,10 @@ pub struct Gracecap {
     next_healthy_walk: f64,
     /// When the slow walk of each of these pods is over.
     slow_walks: BTreeMap<usize, f64>,
+    /// As at each of these pods' last walk.
+    writes: BTreeMap<usize, Writes>,
+    /// The runners whose builds have been found.
+    runners: BTreeSet<usize>,
 }
 
 impl Gracecap {
@@ -67,6 +71,8 @@ impl Gracecap {
             next_walk: 0.0,
             next_healthy_walk: 0.0,
             slow_walks: BTreeMap::new(),
+            writes: BTreeMap::new(),
+            runners: BTreeSet::new(),
         }
     }
 
@@ -106,7 +112,14 @@ impl Gracecap {
                 let used = node.files(pod, age);
                 let config_maps =
                     Some(Tally { device: 1, bytes: bytes(used), inodes: 1, preallocated: 0 });
-                let disk = Ok(PodDisk { config_maps, ..PodDisk::default() });
+                let last = self.writes.remove(&pod);
+                let writing = to_walk.may_fill_a_disk.then(|| {
+                    let writes = *self.writes.entry(pod).or_insert(node.writes(pod, age));
+                    Ok(vec![writing(last.unwrap_or(writes), writes)])
+                });
+                let running =
+                    node.pods[pod].has_processes().then(String::new).into_iter().collect();
+                let disk = Ok(PodDisk { config_maps, running, writing, ..PodDisk::default() });
                 let walked = Walked { disk, good_until: instant(node.time + lasts) };
                 updates.push(DiskUpdate {
                     spaces: spaces(),
@@ -115,6 +128,24 @@ impl Gracecap {
             }
         }
         updates
+    }
+
+    /// What the search would have sent, if a runner has been deleted since the last.
+    fn search(&mut self, node: &Node) -> Option<Input> {
+        let runners = node
+            .pods
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.is_deleted && it.script.builds.is_some());
+        let is_news = runners.clone().count() > self.runners.len();
+        let found = runners.map(|(index, pod)| {
+            let mut outside = Outside::default();
+            if self.runners.insert(index) {
+                outside.memory_when_found = bytes(pod.builds);
+            }
+            (index.to_string(), outside)
+        });
+        is_news.then(|| Input::Searched(Ok(found.collect())))
     }
 }
 
@@ -134,6 +165,9 @@ impl Agent for Gracecap {
             self.killer.new_disk_plan(host).filter(|plan| Some(plan) != self.plan.as_ref())
         {
             (self.plan, self.next_space, self.next_walk) = (Some(plan), 0.0, 0.0);
+        }
+        if let Some(found) = self.search(host.0) {
+            self.killer.take(found, host);
         }
         let wake = (self.killer.next_wake(host.now()) - *START).as_secs_f64();
 
@@ -158,6 +192,18 @@ impl Agent for Gracecap {
         let late = node.history.lateness * jitter(node.time);
         // The microsecond keeps rounding from waking the killer just before it is due.
         wake.min(self.next_space).min(self.next_walk).max(node.time) + late + 1e-6
+    }
+}
+
+fn writing(before: Writes, now: Writes) -> Writing {
+    let rise =
+        |of: fn(Writes) -> f64| bytes(of(now)).cast_signed() - bytes(of(before)).cast_signed();
+    Writing {
+        device: 1,
+        enlarged: Enlarged { bytes: rise(|it| it.in_host_path), preallocated: Vec::new() },
+        by_the_pod: rise(|it| it.by_the_pod),
+        by_rivals: rise(|it| it.by_rivals),
+        unmounted: Vec::new(),
     }
 }
 
@@ -284,7 +330,7 @@ impl Host for ModelHost<'_, '_> {
 
     fn find_pods(&mut self, _: &mut Problems) {}
 
-    fn read_pod(&self, pod: &Pod, _: bool) -> PodSample {
+    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, _: bool) -> PodSample {
         let pod = &self.0.pods[index(&pod.uid)];
         let memory = MemoryUse {
             working_set: bytes(pod.memory + pod.cache),
@@ -292,11 +338,13 @@ impl Host for ModelHost<'_, '_> {
             tmpfs: 0,
         };
         let memory = (pod.phase != Phase::Gone).then_some(memory);
-        PodSample { has_processes: Some(pod.has_processes()), memory, ..PodSample::default() }
-    }
-
-    fn written(&self, _: u64, _: &[&str]) -> Result<Written, String> {
-        Err("the model's pods write only where a walk finds it".into())
+        let outside = outside.map(|_| Held { memory: Some(bytes(pod.builds)), tasks: None });
+        PodSample {
+            has_processes: Some(pod.has_processes()),
+            memory,
+            outside,
+            ..PodSample::default()
+        }
     }
 
     fn oom_kills(&self) -> Option<u64> {

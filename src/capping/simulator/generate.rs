@@ -58,7 +58,8 @@ pub fn generate(seed: u64) -> Case {
         _ => (rate * dice.scaled(2.0, 60.0)).max(dice.between(24.0, 64.0)),
     };
     fill(&mut history, is_on_disk, wanted);
-    let room = headroom(&history, is_on_disk, workload == Workload::Daemon);
+    let room =
+        headroom(&history, is_on_disk, matches!(workload, Workload::Daemon | Workload::Runners));
     workload.add_to(&mut history, Growth { is_on_disk, rate, room }, dice);
     reserve_steady_drains(&mut history, dice);
     if dice.chance(0.1) {
@@ -173,11 +174,11 @@ fn pod(
 }
 
 /// How much can be taken at the start before the first threshold is met.
-fn headroom(history: &History, is_on_disk: bool, by_a_daemon: bool) -> f64 {
+fn headroom(history: &History, is_on_disk: bool, outside_the_pods: bool) -> f64 {
     let node = Node::new(history);
     let levels = history.kubelet.levels.iter().map(|level| (level.gauge, level.level));
     let levels = levels.chain([(Gauge::MemAvailable, LITTLE_MEMORY)]).filter(|(gauge, _)| {
-        (*gauge == Gauge::Disk) == is_on_disk && !(by_a_daemon && *gauge == Gauge::Allocatable)
+        (*gauge == Gauge::Disk) == is_on_disk && !(outside_the_pods && *gauge == Gauge::Allocatable)
     });
     levels.map(|(gauge, level)| node.available(gauge) - level).fold(f64::INFINITY, f64::min)
 }

@@ -57,6 +57,15 @@ pub enum Workload {
     SlowWalks,
     /// A daemon fills the disk. Minutes later a pod is deleted, and flushes a little.
     LateFlush,
+    /// A drain overwrites its files. A healthy pod or a daemon grows as a plateau does, by writing or by
+    /// `fallocate`, and often in a hostPath that the drain mounts too.
+    Overwriter,
+    /// The same, but the drain writes to a second disk.
+    OtherDisk,
+    /// A drain fills a hostPath. A healthy pod overwrites its files, or writes to a second disk.
+    HostPath,
+    /// A runner's build leaks outside the pods' cgroups. Another runner, with a steady build, is deleted later.
+    Runners,
 }
 
 #[derive(Clone, Copy)]
@@ -68,7 +77,7 @@ pub struct Growth {
 }
 
 impl Workload {
-    pub const ALL: [Self; 24] = [
+    pub const ALL: [Self; 28] = [
         Self::Steady,
         Self::Leak,
         Self::Steps,
@@ -93,12 +102,17 @@ impl Workload {
         Self::Spike,
         Self::SlowWalks,
         Self::LateFlush,
+        Self::Overwriter,
+        Self::OtherDisk,
+        Self::HostPath,
+        Self::Runners,
     ];
 
     pub fn share_on_disk(self) -> f64 {
         match self {
-            Self::Cache | Self::HotCache => 0.0,
+            Self::Cache | Self::HotCache | Self::Runners => 0.0,
             Self::SlowWalks | Self::LateFlush => 1.0,
+            Self::Overwriter | Self::OtherDisk | Self::HostPath => 1.0,
             _ => 0.4,
         }
     }
@@ -107,7 +121,7 @@ impl Workload {
         match self {
             Self::Several => dice.pick(&[2, 3, 4]),
             Self::SlowWalks | Self::LateFlush => 1,
-            Self::TwoGrowers | Self::StatefulCause => dice.pick(&[2, 3]),
+            Self::TwoGrowers | Self::StatefulCause | Self::Runners => dice.pick(&[2, 3]),
             Self::NodeDrain => dice.pick(&[4, 6, 8, 12]),
             _ => dice.pick(&[1, 2, 3]),
         }
@@ -260,6 +274,45 @@ impl Workload {
                 let disk = &mut history.pods[0].disk;
                 let amount = dice.between(10.0, 60.0);
                 (disk.from, disk.shape) = (deleted + 1.0, Shape::Ramp { rate: 5.0, amount });
+            }
+            Self::Overwriter | Self::OtherDisk => {
+                let drain = &mut pods[0];
+                let pace = if self == Self::Overwriter {
+                    &mut drain.overwrites
+                } else {
+                    &mut drain.writes_elsewhere
+                };
+                *pace = rate * dice.between(0.5, 3.0);
+                drain.host_path = dice.chance(0.7).then(Curve::default);
+                let filler = Curve { from, shape: bounded, ..Curve::default() };
+                if dice.chance(0.5) {
+                    (pods[healthy].host_path, pods[healthy].is_cause) = (Some(filler), true);
+                    pods[healthy].writes_elsewhere = dice.pick(&[0.0, rate]);
+                } else {
+                    (history.daemons_disk.from, history.daemons_disk.shape) = (from, bounded);
+                    history.daemons_use_host_path = dice.chance(0.5);
+                }
+                history.others_fallocate = dice.chance(0.5);
+            }
+            Self::HostPath => {
+                pods[0].host_path = Some(Curve { from, shape: endless(rate), ..Curve::default() });
+                pods[0].is_cause = true;
+                let other = &mut pods[healthy];
+                let pace = if dice.chance(0.5) {
+                    &mut other.overwrites
+                } else {
+                    &mut other.writes_elsewhere
+                };
+                *pace = rate * dice.between(0.5, 3.0);
+            }
+            Self::Runners => {
+                pods[0].builds = Some(Curve { from, shape: endless(rate), ..Curve::default() });
+                pods[0].is_cause = true;
+                // The twin's memory moves from its own cgroup to its build's.
+                let twin = &mut pods[1];
+                twin.builds = Some(std::mem::replace(&mut twin.memory, Curve::flat(0.0)));
+                let deleted = from + dice.between(0.0, 1.0) * room / rate;
+                twin.drains = Some((deleted, deleted + 60.0));
             }
             Self::Daemon => {
                 let curve = if is_on_disk {

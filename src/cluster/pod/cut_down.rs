@@ -71,6 +71,8 @@ impl From<Wire> for Parsed {
                 it.reason == "TerminationByKubelet" && it.message.starts_with("The node was low on")
             }),
             has_runtime_class: spec.runtime_class_name.is_some(),
+            may_run_containers: !spec.host_pid
+                && spec.all_containers().any(|it| it.security_context.privileged),
             priority: spec.priority,
             grace_period_seconds: spec.termination_grace_period_seconds,
             pre_stop_sleep_seconds: sleep.try_into().unwrap_or_default(),

@@ -51,6 +51,8 @@ pub struct Pod {
     pub is_evicted: bool,
     /// Its containers may run in a sandbox or a virtual machine.
     pub has_runtime_class: bool,
+    /// It is privileged, and has a pid namespace of its own, as Docker in Docker does.
+    pub may_run_containers: bool,
     pub priority: i32,
     pub grace_period_seconds: i64,
     /// The period of its first delete, which the kubelet keeps. `None` unless the agent saw that.

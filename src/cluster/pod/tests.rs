@@ -315,6 +315,7 @@ fn every_field_that_is_read_has_the_apis_name() {
         deletion: None,
         stopping: None,
         has_runtime_class: true,
+        may_run_containers: false,
         excluded: true,
         is_dry_run: false,
         is_stateful: false,

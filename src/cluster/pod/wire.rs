@@ -56,6 +56,8 @@ pub struct Owner {
 pub struct Spec {
     pub priority: i32,
     pub restart_policy: String,
+    #[serde(rename = "hostPID")]
+    pub host_pid: bool,
     pub runtime_class_name: Option<String>,
     pub termination_grace_period_seconds: i64,
     pub init_containers: Vec<ContainerSpec>,
@@ -74,6 +76,13 @@ pub struct ContainerSpec {
     pub restart_policy_rules: Vec<IgnoredAny>,
     pub resources: Resources,
     pub lifecycle: Lifecycle,
+    pub security_context: SecurityContext,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct SecurityContext {
+    pub privileged: bool,
 }
 
 #[derive(Default, Deserialize)]

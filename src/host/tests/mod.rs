@@ -1,5 +1,6 @@
 mod layouts;
 mod readings;
+mod sharing;
 mod signalling;
 mod walking;
 

@@ -112,47 +112,72 @@ fn a_pods_disk_is_its_volumes_logs_and_layers_or_else_unknown() {
         empty_dirs,
         cgroup,
         is_terminating: false,
+        may_fill_a_disk: false,
     };
     let disks = Disks::locate(&tree.root(), Path::new("/k"), Path::new("/l"), None);
-    let mut layers = Layers::new();
-    assert!(disks.measure(&pod, &mut layers).unwrap_err().to_string().contains("r/2/fs"));
+    let mut trail = Trail::default();
+    assert!(disks.measure(&pod, &mut trail).unwrap_err().to_string().contains("r/2/fs"));
 
     tree.put("r/2/fs/tmp/file", [1; 50_000]);
-    let disk = disks.measure(&pod, &mut layers).unwrap();
+    let disk = disks.measure(&pod, &mut trail).unwrap();
     assert_eq!(disk.parts().map(|part| part.inodes).collect::<Vec<_>>(), [2, 2, 3]);
     assert!(disk.empty_dirs["data"].bytes >= 100_000 && disk.layers["c0ffee"].bytes >= 50_000);
     fs::remove_dir_all(tree.path("sys")).unwrap();
     assert_eq!(
-        disks.measure(&pod, &mut layers).unwrap(),
+        disks.measure(&pod, &mut trail).unwrap(),
         PodDisk { running: [].into(), ..disk },
         "layers outlive their processes"
     );
 }
 
 #[test]
-fn a_deleted_file_that_is_open_twice_counts_once() {
+fn a_deleted_file_counts_once_if_it_is_open_for_writing_and_is_found_unless_it_is_new() {
     let tree = Tree::new();
-    let name = "k/pods/u/volumes/kubernetes.io~empty-dir/data/file";
-    tree.put(name, vec![1; 3 << 20]).put("l/keep", "");
-    let file = fs::File::open(tree.path(name)).unwrap();
-    let mut holder = std::process::Command::new("sleep");
-    let mut holder =
-        holder.arg("60").stdout(file.try_clone().unwrap()).stdin(file).spawn().unwrap();
-    fs::remove_file(tree.path(name)).unwrap();
-    tree.put("sys/fs/cgroup/kubepods/podu/c0ffee/cgroup.procs", holder.id().to_string());
-    tree.put(&format!("proc/{}/mountinfo", holder.id()), "");
-    for link in ["root", "fd"] {
-        let link = format!("proc/{}/{link}", holder.id());
-        std::os::unix::fs::symlink(Path::new("/").join(&link), tree.path(&link)).unwrap();
-    }
+    let folder = "k/pods/u/volumes/kubernetes.io~empty-dir/data";
+    tree.put(&format!("{folder}/old"), vec![1; 1 << 20]).put("l/keep", "");
+    let mut holders = Vec::new();
+    let mut hold = |name: &str, is_written: bool| {
+        let path = tree.path(&format!("{folder}/{name}"));
+        let file = fs::File::options().read(true).write(is_written).open(&path).unwrap();
+        let mut holder = std::process::Command::new("sleep");
+        let holder =
+            holder.arg("60").stdout(file.try_clone().unwrap()).stdin(file).spawn().unwrap();
+        fs::remove_file(path).unwrap();
+        tree.put(
+            &format!("sys/fs/cgroup/kubepods/podu/{name}/cgroup.procs"),
+            holder.id().to_string(),
+        );
+        tree.put(&format!("proc/{}/mountinfo", holder.id()), "");
+        for link in ["root", "fd"] {
+            let link = format!("proc/{}/{link}", holder.id());
+            std::os::unix::fs::symlink(Path::new("/").join(&link), tree.path(&link)).unwrap();
+        }
+        holders.push(holder);
+    };
+    tree.put(&format!("{folder}/read"), vec![1; 4 << 20]);
+    hold("read", false);
 
     let cgroup = Kubepods::find(&tree.root()).unwrap().pods().unwrap().remove("u");
     let (uid, log_dir, empty_dirs) = ("u".into(), "none".into(), vec!["data".into()]);
-    let pod = PodFiles { uid, log_dir, empty_dirs, cgroup, is_terminating: true };
+    let pod =
+        PodFiles { uid, log_dir, empty_dirs, cgroup, is_terminating: true, may_fill_a_disk: false };
     let disks = Disks::locate(&tree.root(), Path::new("/k"), Path::new("/l"), None);
-    let disk = disks.measure(&pod, &mut Layers::new());
-    holder.kill().and_then(|()| holder.wait()).unwrap();
-    assert_eq!(disk.unwrap().parts().map(|part| part.bytes).sum::<u64>() >> 20, 3);
+    let mut trail = Trail::default();
+    let mut look = || {
+        let deleted = disks.measure(&pod, &mut trail).unwrap().deleted.unwrap();
+        [deleted.all, deleted.found].map(|it| it.iter().map(|it| it.bytes >> 20).sum::<u64>())
+    };
+    let first = look();
+    // Files' times are as coarse as the kernel's tick.
+    std::thread::sleep(std::time::Duration::from_millis(25));
+    tree.put(&format!("{folder}/new"), vec![1; 2 << 20]);
+    hold("old", true);
+    hold("new", true);
+    let looks = [first, look(), look()];
+    for mut holder in holders {
+        holder.kill().and_then(|()| holder.wait()).unwrap();
+    }
+    assert_eq!(looks, [[0, 0], [3, 1], [3, 0]]);
 }
 
 #[test]
@@ -168,11 +193,11 @@ fn writes_are_counted_on_the_whole_disk_with_what_waits_in_the_cache() {
     put("io.stat", "259:0 rbytes=9 wbytes=700 rios=1\n259:20 rbytes=9 wbytes=5\n");
     put("memory.stat", "file_dirty 30\n");
     let pod = &Kubepods::find(&tree.root()).unwrap().pods().unwrap()["a"];
-    let read = |minor| NodeWrites::read(&tree.root(), rustix::fs::makedev(259, minor));
+    let read = |minor| written::NodeWrites::read(&tree.root(), rustix::fs::makedev(259, minor));
 
     for (minor, of_node, of_pod) in [(0, 8192, 730), (1, 8192, 730), (2, 13312, 30)] {
         let writes = read(minor).unwrap();
-        assert_eq!((writes.bytes, writes.of_pod(pod).unwrap()), (of_node, Some(of_pod)));
+        assert_eq!((writes.bytes, writes.of_pod(pod).unwrap()), (of_node, of_pod));
     }
     let error = read(7).err().unwrap().to_string();
     assert!(error.ends_with("diskstats: expected the device 259:7"), "{error}");
@@ -183,4 +208,13 @@ fn the_error_of_the_memory_counters_grows_with_the_processors() {
     let tree = Tree::new();
     tree.put("proc/stat", "cpu  9 0\ncpu0 3 0\ncpu1 3 0\ncpu2 3 0\nintr 5\nctxt 7\n");
     assert_eq!(memory_error(&tree.root()).unwrap(), 3 * 64 * rustix::param::page_size() as u64);
+}
+
+#[test]
+fn no_filesystem_is_known_while_the_agents_own_mounts_cannot_be_read() {
+    let tree = Tree::new();
+    tree.put("k/keep", "").put("proc/self/mountinfo/not-a-file", "");
+    let disks = Disks::locate(&tree.root(), Path::new("/k"), Path::new("/l"), None);
+    assert!(!disks.are_located());
+    assert!(disks.space(Filesystem::Node).unwrap_err().to_string().contains("mountinfo"));
 }

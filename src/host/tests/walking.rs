@@ -6,7 +6,7 @@ use std::process::Command;
 use rustix::fs::{Mode, OFlags, mkdirat, openat};
 
 use super::*;
-use crate::host::walk::walk;
+use crate::host::walk::{visit, walk};
 
 fn du(path: &std::path::Path, unit: &str) -> u64 {
     let output = Command::new("du").args(["-s", unit]).arg(path).output().unwrap().stdout;
@@ -51,4 +51,24 @@ fn a_tree_deeper_than_any_path_or_descriptor_limit_is_counted_whole() {
     // The standard library removes a tree by recursion.
     assert!(Command::new("rm").arg("-r").arg(tree.path("d")).status().unwrap().success());
     assert_eq!(tally.unwrap().inodes, 1 + 2 * DEPTH);
+}
+
+#[test]
+fn a_walk_that_loses_its_way_back_fails_and_one_with_a_limit_stops_there() {
+    let tree = Tree::new();
+    tree.put(&format!("volume/{}last", "d/".repeat(40)), "");
+    let mut seen = 0;
+    visit(&tree.path("volume"), 7, |_| {
+        seen += 1;
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(seen, 7);
+    let outcome = visit(&tree.path("volume"), usize::MAX, |entry| {
+        if entry.name == c"last" {
+            fs::rename(tree.path("volume/d/d/d"), tree.path("moved")).unwrap();
+        }
+        Ok(())
+    });
+    assert!(outcome.is_err());
 }

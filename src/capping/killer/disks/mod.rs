@@ -63,8 +63,9 @@ fn repeat(
         let mut plan = inbox.receive();
         let mut disks = plan.directories.locate();
         loop {
-            if let Some(next) = inbox.receive_within(round(&disks, &plan)) {
-                plan = next;
+            let next = inbox.receive_within(round(&disks, &plan));
+            if next.is_some() || !disks.are_located() {
+                plan = next.unwrap_or(plan);
                 disks = plan.directories.locate();
             }
         }

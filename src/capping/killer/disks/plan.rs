@@ -56,12 +56,13 @@ impl Directories {
     }
 }
 
-pub fn files_of(pod: &Pod, cgroup: Option<&PodCgroup>) -> PodFiles {
+pub fn files_of(pod: &Pod, cgroup: Option<&PodCgroup>, is_disk_short: bool) -> PodFiles {
     PodFiles {
         uid: pod.uid.clone(),
         log_dir: format!("{}_{}_{}", pod.namespace, pod.name, pod.uid),
         empty_dirs: pod.empty_dirs.iter().map(|dir| dir.name.clone()).collect(),
         cgroup: cgroup.cloned(),
         is_terminating: pod.is_terminating(),
+        may_fill_a_disk: pod.is_terminating() && is_disk_short,
     }
 }

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use super::spaces::STALE_AFTER;
 use super::{DiskUpdate, Spaces};
-use crate::host::{self, Disks, Layers, PodDisk, PodFiles};
+use crate::host::{self, Disks, PodDisk, PodFiles, Trail};
 
 /// A pod's files rest this many times as long as their walk took, so it gets a fifth of a core.
 const REST_FACTOR: u32 = 4;
@@ -27,11 +27,29 @@ pub struct Walked {
 /// What one walk of a pod leaves for the next.
 #[derive(Default)]
 struct WalkState {
-    layers: Layers,
-    rests_until: Option<Instant>,
+    trail: Trail,
+    last_walk: Option<LastWalk>,
 }
 
-type Measure = fn(&Disks, &PodFiles, &mut Layers) -> Result<PodDisk, host::Error>;
+#[derive(Clone, Copy)]
+struct LastWalk {
+    ended_at: Instant,
+    took: Duration,
+}
+
+impl LastWalk {
+    fn rests_until(self, pod: &PodFiles) -> Instant {
+        self.ended_at
+            + match pod {
+                // Only a walk can show that it is the cause.
+                PodFiles { may_fill_a_disk: true, .. } => self.took,
+                PodFiles { is_terminating: true, .. } => self.took * REST_FACTOR,
+                _ => (self.took * REST_FACTOR).max(HEALTHY_REST),
+            }
+    }
+}
+
+type Measure = fn(&Disks, &PodFiles, &mut Trail) -> Result<PodDisk, host::Error>;
 
 pub struct Walker<F> {
     report: F,
@@ -59,11 +77,13 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
         let pods = pods.iter().filter(|pod| !self.slow.contains_key(&pod.uid));
         let mut pods: Vec<_> =
             pods.map(|pod| (pod, states.remove(&pod.uid).unwrap_or_default())).collect();
-        pods.sort_by_key(|(pod, state)| (!pod.is_terminating, state.rests_until));
+        pods.sort_by_key(|(pod, state)| {
+            (!pod.is_terminating, state.last_walk.map(|it| it.rests_until(pod)))
+        });
         let mut healthy_until = None;
         for (pod, state) in pods {
             let (uid, now) = (pod.uid.clone(), Instant::now());
-            let is_resting = state.rests_until.is_some_and(|until| now < until);
+            let is_resting = state.last_walk.is_some_and(|it| now < it.rests_until(pod));
             let is_out_of_time =
                 !pod.is_terminating && now > *healthy_until.get_or_insert(now + PATIENCE);
             if is_resting || is_out_of_time || self.slow.len() >= MAX_SLOW_WALKS {
@@ -89,13 +109,13 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
         // With no pid left for a thread the channel closes, and the next round tries again.
         let _ = thread::Builder::new().name("walk".into()).spawn(move || {
             let started = Instant::now();
-            let disk = measure(&disks, &pod, &mut state.layers).map_err(|it| it.to_string());
+            let disk = measure(&disks, &pod, &mut state.trail).map_err(|it| it.to_string());
             let took = started.elapsed();
-            let least_rest = if pod.is_terminating { Duration::ZERO } else { HEALTHY_REST };
-            let rests_until = started + took + (took * REST_FACTOR).max(least_rest);
-            let walked = Walked { disk, good_until: rests_until + took + STALE_AFTER };
+            let last_walk = LastWalk { ended_at: started + took, took };
+            let walked =
+                Walked { disk, good_until: last_walk.rests_until(&pod) + took + STALE_AFTER };
             report(DiskUpdate { spaces: Spaces::read(&disks), walked: Some((pod.uid, walked)) });
-            let _ = finish.send(WalkState { rests_until: Some(rests_until), ..state });
+            let _ = finish.send(WalkState { last_walk: Some(last_walk), ..state });
         });
         done
     }

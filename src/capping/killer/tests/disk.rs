@@ -34,7 +34,7 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
     );
     let tree = Tree::new();
     let disks = Disks::locate(&tree.root(), "/".as_ref(), "/".as_ref(), None);
-    let pod = |uid: &str| files_of(&Pod { uid: uid.into(), ..Pod::default() }, None);
+    let pod = |uid: &str| files_of(&Pod { uid: uid.into(), ..Pod::default() }, None, false);
     let hung = PodFiles { is_terminating: true, ..pod("hung") };
     walker.round(&disks, &[hung, pod("next")]);
     walker.round(&disks, &[pod("hung")]);

@@ -3,7 +3,9 @@
 mod disk;
 mod last_call;
 mod outcomes;
+mod runners;
 mod runtimes;
+mod unknown;
 mod versions;
 
 use std::fs;
@@ -21,8 +23,8 @@ use crate::cluster::Pod;
 use crate::cluster::pod::tests::{container, pod_from};
 use crate::eviction::Readings;
 use crate::flags::NodeArgs;
-use crate::host::PodCgroup;
 use crate::host::tests::{NO_SUCH_PID, Tree};
+use crate::host::{Outside, PodCgroup};
 use crate::kubelet::{Behaviour, KubeletVersion};
 use crate::status::Report;
 
@@ -48,11 +50,8 @@ impl Host for Paused {
     fn find_pods(&mut self, problems: &mut Problems) {
         self.0.find_pods(problems);
     }
-    fn read_pod(&self, pod: &Pod, counts_pids: bool) -> PodSample {
-        self.0.read_pod(pod, counts_pids)
-    }
-    fn written(&self, device: u64, uids: &[&str]) -> Result<super::Written, String> {
-        self.0.written(device, uids)
+    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample {
+        self.0.read_pod(pod, outside, counts_pids)
     }
     fn oom_kills(&self) -> Option<u64> {
         self.0.oom_kills()
@@ -494,6 +493,7 @@ fn status_foretells_what_the_killer_then_does() {
           "memoryBytes": 1939865600,
           "name": "drainer",
           "namespace": "",
+          "outsideMemoryBytes": null,
           "rank": 3,
           "reason": "Protect: MemAvailable is 50Mi and falling 237.5Mi/s, below the hard threshold of 100Mi, and the pod holds 1.8Gi. Cause: this pod grew by 950Mi in 4 s",
           "terminatingForSeconds": null,

@@ -3,16 +3,17 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use super::part::{Part, parts};
 use super::rate::{LONGEST_WINDOW, trend};
-use super::{Candidate, MeasuredPod, Resource, SQUEEZE_TAKES, Shortage};
+use super::{Candidate, MeasuredPod, SQUEEZE_TAKES, Shortage};
 
-/// By UID and resource.
+/// By UID and part.
 #[derive(Clone, Debug, Default)]
-pub struct Changes(BTreeMap<String, BTreeMap<Resource, Series>>);
+pub struct Changes(BTreeMap<String, BTreeMap<Part, Series>>);
 
 #[derive(Clone, Debug)]
 struct Series {
-    latest: u64,
+    latest: i64,
     /// It was higher at the last measurement than at the one before.
     is_rising: bool,
     /// Each with the time of the measurement that showed it.
@@ -24,18 +25,18 @@ impl Changes {
     pub fn note(&mut self, pods: &[MeasuredPod], now: Instant) {
         let mut earlier = std::mem::take(&mut self.0);
         for pod in pods.iter().filter_map(Candidate::of) {
-            let mut all = earlier.remove(&pod.uid).unwrap_or_default();
-            all.retain(|resource, _| pod.usage.contains_key(resource));
-            for &resource in pod.usage.keys() {
-                let held = pod.holds(resource).unwrap_or_default();
+            let mut known = earlier.remove(&pod.uid).unwrap_or_default();
+            let each = parts(&pod).map(|(part, held)| {
                 let new = Series { latest: held, is_rising: false, changes: VecDeque::new() };
-                all.entry(resource).or_insert(new).note(held, resource, now);
-            }
-            self.0.insert(pod.uid.clone(), all);
+                let mut series = known.remove(&part).unwrap_or(new);
+                series.note(held, part, now);
+                (part, series)
+            });
+            self.0.insert(pod.uid.clone(), each.collect());
         }
     }
 
-    /// In the next `time`: as much as in the last, unless that was a burst which is over.
+    /// In the next `time`.
     pub fn will_take(
         &self,
         pod: &MeasuredPod,
@@ -43,18 +44,9 @@ impl Changes {
         time: Duration,
         now: Instant,
     ) -> u64 {
-        let resource = shortage.resource();
-        let Some(series) = self.0.get(&pod.uid).and_then(|it| it.get(&resource)) else { return 0 };
-        let lately = series.changes.iter().filter(|(at, _)| now < *at + time);
-        let taken = lately.fold(0_i64, |sum, (_, change)| sum.saturating_add(*change));
-        let taken = taken.try_into().unwrap_or_default();
-        // Files are measured far less often than pods, so on disk a pause proves nothing.
-        let goes_on = match resource.is_disk() {
-            true => trend(series.changes.iter().copied()).min(taken),
-            false if series.is_rising => taken,
-            false => 0,
-        };
-        goes_on.saturating_add(shortage.next_step_of(pod).unwrap_or_default())
+        let each = Part::counted_by(shortage.signal())
+            .filter_map(|part| Some(self.0.get(&pod.uid)?.get(&part)?.will_take(part, time, now)));
+        each.chain(shortage.next_step_of(pod)).fold(0, u64::saturating_add)
     }
 
     #[cfg(test)]
@@ -64,9 +56,22 @@ impl Changes {
 }
 
 impl Series {
-    fn note(&mut self, held: u64, resource: Resource, now: Instant) {
-        let change = held.wrapping_sub(std::mem::replace(&mut self.latest, held)).cast_signed();
-        let kept = if resource.is_disk() { LONGEST_WINDOW } else { SQUEEZE_TAKES };
+    /// As much as in the last `time`, unless that was a burst which is over.
+    fn will_take(&self, part: Part, time: Duration, now: Instant) -> u64 {
+        let lately = self.changes.iter().filter(|(at, _)| now < *at + time);
+        let taken = lately.fold(0_i64, |sum, (_, change)| sum.saturating_add(*change));
+        let taken = taken.try_into().unwrap_or_default();
+        // Files are measured far less often than pods, so on disk a pause proves nothing.
+        match part.is_disk() {
+            true => trend(self.changes.iter().copied()).min(taken),
+            false if self.is_rising => taken,
+            false => 0,
+        }
+    }
+
+    fn note(&mut self, held: i64, part: Part, now: Instant) {
+        let change = held.saturating_sub(std::mem::replace(&mut self.latest, held));
+        let kept = if part.is_disk() { LONGEST_WINDOW } else { SQUEEZE_TAKES };
         while self.changes.pop_front_if(|(at, _)| *at + kept < now).is_some() {}
         self.changes.extend((change != 0).then_some((now, change)));
         self.is_rising = change > 0;

@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::{Candidate, Liveness, MIB, MeasuredPod, Resource, Shortage};
+use super::{Candidate, Liveness, MIB, MeasuredPod, Resource, Shortage, Signal};
 
 /// How long the agent counts on a pod to give its memory or pids back, and its disk, which returns
 /// only when the kubelet tears the pod down. Each is ten times what that takes on the lab's node.
@@ -43,7 +43,7 @@ enum Source {
 struct Entry {
     uid: String,
     source: Source,
-    resource: Resource,
+    signal: Signal,
     amount: u64,
     /// For a victim, its deadline.
     from: Instant,
@@ -71,7 +71,7 @@ impl Ledger {
 
     fn entries_for(&self, shortage: &Shortage, now: Instant) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(move |entry| {
-            entry.resource == shortage.resource()
+            entry.signal == shortage.signal()
                 && now < entry.expires
                 && shortage.can_wait_for(entry.from, now)
                 && (entry.source != Source::Squeeze || shortage.counts_cache())
@@ -119,19 +119,20 @@ impl Ledger {
     }
 
     fn enter(&mut self, pod: &MeasuredPod, source: Source, from: Instant) {
-        for &resource in pod.usage.keys() {
-            let lasts = if source == Source::Squeeze { SQUEEZE_TAKES } else { patience(resource) };
+        for signal in Signal::ALL.into_iter().filter(|it| pod.uses(it.resource()).is_some()) {
+            let lasts =
+                if source == Source::Squeeze { SQUEEZE_TAKES } else { patience(signal.resource()) };
             // A victim's teardown adds only what its kill alone would not have given back.
             let is_its_kill = |it: &&Entry| {
-                it.uid == pod.uid && it.resource == resource && it.source == Source::Victim
+                it.uid == pod.uid && it.signal == signal && it.source == Source::Victim
             };
             let kill = self.entries.iter().find(is_its_kill).filter(|_| source == Source::Teardown);
             let counted = kill.map_or(0, |entry| entry.amount);
             self.entries.push(Entry {
                 uid: pod.uid.clone(),
                 source,
-                resource,
-                amount: to_come(pod, source, resource, from).saturating_sub(counted),
+                signal,
+                amount: to_come(pod, source, signal, from).saturating_sub(counted),
                 from,
                 expires: from + lasts,
                 has_returned: false,
@@ -145,11 +146,11 @@ impl Ledger {
         self.squeezed_at.retain(|uid, at| now < *at + WORKING_SET_RETURNS && find(uid).is_some());
         self.entries.retain_mut(|entry| {
             let Some(pod) = find(&entry.uid) else { return false };
-            let left = to_come(pod, entry.source, entry.resource, now.max(entry.from));
+            let left = to_come(pod, entry.source, entry.signal, now.max(entry.from));
             if now < entry.from || entry.source == Source::Squeeze {
                 entry.amount = left;
             } else if left <= entry.amount / 2 {
-                let lag = if entry.resource.is_disk() { DISK_LAG } else { MEMORY_LAG };
+                let lag = if entry.signal.resource().is_disk() { DISK_LAG } else { MEMORY_LAG };
                 (entry.has_returned, entry.expires) = (true, entry.expires.min(now + lag));
             }
             now < entry.expires
@@ -169,8 +170,8 @@ impl Ledger {
     }
 
     /// A signal that is no longer short shows what has returned. To count that again would hide new pressure.
-    pub fn spend(&mut self, is_short: impl Fn(Resource) -> bool) {
-        self.entries.retain(|entry| !entry.has_returned || is_short(entry.resource));
+    pub fn spend(&mut self, is_short: impl Fn(Signal) -> bool) {
+        self.entries.retain(|entry| !entry.has_returned || is_short(entry.signal));
     }
 
     #[cfg(test)]
@@ -180,6 +181,6 @@ impl Ledger {
     }
 }
 
-fn to_come(pod: &MeasuredPod, source: Source, resource: Resource, at: Instant) -> u64 {
-    if source == Source::Squeeze { pod.page_cache } else { pod.would_free(resource, at) }
+fn to_come(pod: &MeasuredPod, source: Source, signal: Signal, at: Instant) -> u64 {
+    if source == Source::Squeeze { pod.page_cache } else { pod.would_free(signal, at) }
 }

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
+use super::part::{Part, parts, signed};
 use super::{Liveness, MeasuredPod, Readings, Resource, Shortage, Signal, noise};
 
 /// One peak is kept for each slot of this many seconds.
@@ -29,13 +30,6 @@ pub struct Growth {
     /// The part that XFS is only about to preallocate.
     pub next_step: Option<u64>,
     pub over: Duration,
-}
-
-/// Page cache is followed apart from the rest, so that a squeeze leaves no peak to hide a leak.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Part {
-    Held(Resource),
-    Cache,
 }
 
 /// What has been measured lately.
@@ -130,25 +124,22 @@ impl History {
             let known = gone.remove_entry(&pod.uid);
             // All that a pod holds which has started since the last measurement is its own growth.
             let has_just_started = known.is_none() && is_unbroken && pod.was_seen_starting;
-            let (uid, mut parts) = known.unwrap_or_else(|| (pod.uid.clone(), Parts::default()));
+            let (uid, mut series) = known.unwrap_or_else(|| (pod.uid.clone(), Parts::default()));
             let mut record = |part, amount| {
                 if has_just_started {
-                    parts.record(part, 0, slot, now);
+                    series.record(part, 0, slot, now);
                 }
-                add(part, parts.record(part, signed(amount), slot, now));
+                add(part, series.record(part, amount, slot, now));
             };
-            for resource in pod.usage.keys().copied().filter(|it| *it != Resource::Memory) {
-                record(Part::Held(resource), pod.holds(resource).unwrap_or_default());
+            parts(pod).for_each(|(part, amount)| record(part, amount));
+            if pod.uses(Resource::Memory).is_some() {
+                record(Part::Cache, signed(pod.page_cache));
+            } else if pod.liveness() != Liveness::Running {
+                // With no processes and no cgroup it holds no memory, which is not the same as unknown.
+                record(Part::Held(Resource::Memory), 0);
+                record(Part::Cache, 0);
             }
-            // With no processes and no cgroup it holds no memory, which is not the same as unknown.
-            if pod.uses(Resource::Memory).is_some() || pod.liveness() != Liveness::Running {
-                record(
-                    Part::Held(Resource::Memory),
-                    pod.holds(Resource::Memory).unwrap_or_default(),
-                );
-                record(Part::Cache, pod.page_cache);
-            }
-            self.pods.insert(uid, parts);
+            self.pods.insert(uid, series);
         }
         for (part, series) in gone.into_values().flat_map(|parts| parts.0) {
             add(part, -series.latest);
@@ -156,10 +147,17 @@ impl History {
         for (signal, reading) in readings.iter() {
             let cache = reading.cache;
             let held = reading.capacity.saturating_sub(reading.available).saturating_sub(cache);
-            for (part, used) in [(Part::Held(signal.resource()), held), (Part::Cache, cache)] {
-                let rest = signed(used).saturating_sub(*self.in_pods.get(&part).unwrap_or(&0));
-                self.daemons.entry(signal).or_default().record(part, rest, slot, now);
-            }
+            let in_pods = |part| self.in_pods.get(&part).copied().unwrap_or_default();
+            let held =
+                Part::counted_by(signal).map(in_pods).fold(signed(held), i64::saturating_sub);
+            let daemons = self.daemons.entry(signal).or_default();
+            daemons.record(Part::Held(signal.resource()), held, slot, now);
+            daemons.record(
+                Part::Cache,
+                signed(cache).saturating_sub(in_pods(Part::Cache)),
+                slot,
+                now,
+            );
         }
     }
 
@@ -171,10 +169,6 @@ impl History {
     pub fn remembered(&self) -> impl Iterator<Item = &String> {
         self.pods.keys()
     }
-}
-
-fn signed(amount: u64) -> i64 {
-    i64::try_from(amount).unwrap_or(i64::MAX)
 }
 
 /// A list and not a map, since most pods have two series and a map's least size is eleven.
@@ -199,7 +193,9 @@ impl Parts {
         };
         let cache = self.get(Part::Cache).filter(|_| shortage.counts_cache());
         let cache = cache.map_or(0, |cache| cache.rise(from_slot, cache_slots));
-        let amount = held.rise(from_slot, SLOTS_BEFORE).saturating_add(cache);
+        let counted = Part::counted_by(shortage.signal()).filter_map(|part| self.get(part));
+        let amount =
+            counted.map(|it| it.rise(from_slot, SLOTS_BEFORE)).fold(cache, u64::saturating_add);
         let over = window.min(now - held.began_at);
         Growth { amount, is_cache: cache > amount / 2, over, next_step: None }
     }

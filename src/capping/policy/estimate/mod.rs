@@ -9,6 +9,7 @@ mod changes;
 mod credit;
 mod growth;
 mod low_timer;
+mod part;
 mod rank;
 mod rate;
 mod shortage;
@@ -55,7 +56,7 @@ impl Estimates {
     pub fn note_readings(&mut self, rules: &Rules, readings: Readings, now: Instant) {
         self.shortages.observe(rules, &readings, now);
         self.readings = readings;
-        self.ledger.spend(|resource| self.shortages.concern(resource));
+        self.ledger.spend(|signal| self.shortages.concern(signal.resource()));
     }
 
     /// `pods` is every pod of the node; any other is forgotten.
@@ -75,7 +76,7 @@ impl Estimates {
     ) -> Vec<Candidate<'a>> {
         let has_grounds = |pod: &Candidate, it: &Shortage| {
             let would_be_ended = rules.act_ahead
-                && !pod.gets_only_the_kubelets_treatment(it.resource())
+                && !pod.gets_only_the_kubelets_treatment(it.signal())
                 && it.is_reached_within(SQUEEZE_TAKES)
                 && self.changes.will_take(pod, it, SQUEEZE_TAKES, now) > it.headroom()
                 && self.history.growth(it, pods, now)(Some(pod)).amount > 0;

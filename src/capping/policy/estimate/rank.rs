@@ -29,7 +29,7 @@ pub fn statistic(pod: &MeasuredPod, resource: Resource) -> Option<u64> {
     match pod.uses(resource)? {
         // A pod between two containers still has its volumes.
         _ if pod.liveness() == Liveness::Starting && !resource.is_disk() => None,
-        _ if resource == Resource::Pids => Some(pod.processes),
+        _ if resource == Resource::Pids => pod.processes,
         usage => Some(usage.saturating_sub(pod.unseen.get(&resource).copied().unwrap_or_default())),
     }
 }

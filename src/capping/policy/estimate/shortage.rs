@@ -86,6 +86,10 @@ impl Shortage {
         new
     }
 
+    pub fn signal(&self) -> Signal {
+        self.threshold.signal
+    }
+
     pub fn resource(&self) -> Resource {
         self.threshold.signal.resource()
     }

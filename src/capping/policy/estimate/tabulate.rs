@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::rank::ranking_and_rest;
 use super::{
     Candidate, Estimates, Growth, Kind, Liveness, MeasuredPod, Resource, Row, Rules, Shortage,
-    Standing, Table, statistic,
+    Signal, Standing, Table, statistic,
 };
 
 /// A stand-in must buy this long at the present rate.
@@ -30,13 +30,13 @@ pub fn tabulate<'a>(
     now: Instant,
 ) -> Sheet<'a> {
     let Estimates { ledger, history, changes, .. } = estimates;
-    let resource = shortage.resource();
+    let (signal, resource) = (shortage.signal(), shortage.resource());
 
     // A dry run's victims and cache stay, and earn no credit. Yet it must name no pod that a real run
     // would not have needed.
     let dry = pods.iter().filter_map(Candidate::of).filter(|it| rules.is_dry_run_for(it));
     let imagined = dry.map(|pod| match is_doomed(&pod) {
-        true => pod.would_free(resource, now),
+        true => pod.would_free(signal, now),
         false => ledger.squeezable(pod, shortage),
     });
     let is_covered = imagined.fold(0, u64::saturating_add) > shortage.kubelet_shortfall();
@@ -50,13 +50,13 @@ pub fn tabulate<'a>(
         let growth = growth_of(Some(pod));
         subjects.push((Some(pod), growth));
         rows.push(Row {
-            kind: kind(pod, resource, is_settled(pod)),
+            kind: kind(pod, signal, is_settled(pod)),
             standing,
             priority: pod.priority,
-            usage: pod.uses(resource).unwrap_or_default(),
+            usage: pod.uses(resource).unwrap_or_default().saturating_add(pod.outside(signal)),
             request: pod.request(resource),
             growth: growth.amount,
-            gives_back: pod.would_free(resource, now),
+            gives_back: pod.would_free(signal, now),
             is_sleeping: pod.is_sleeping(now),
         });
     }
@@ -95,14 +95,14 @@ pub fn tabulate<'a>(
     Sheet { table, subjects, starves_nobody }
 }
 
-fn kind(pod: &MeasuredPod, resource: Resource, is_settled: bool) -> Kind {
+fn kind(pod: &MeasuredPod, signal: Signal, is_settled: bool) -> Kind {
     if pod.termination.is_none() {
         Kind::Healthy
-    } else if Candidate::of(pod).is_none() || pod.uses(resource).is_none() || is_settled {
+    } else if Candidate::of(pod).is_none() || pod.holds(signal).is_none() || is_settled {
         Kind::Untouchable
     } else if pod.is_stateful {
         Kind::Stateful
-    } else if pod.is_reserved(resource) {
+    } else if pod.is_reserved(signal) {
         Kind::Reserved
     } else {
         Kind::Ordinary

@@ -3,8 +3,8 @@
 use std::time::{Duration, Instant};
 
 use super::{
-    Blame, Exemption, Forecast, KUBELET_PERIOD, Liveness, MeasuredPod, Shortage, SpareReason,
-    Verdict, noise, patience, rank, statistic,
+    Blame, Cause, Exemption, Forecast, KUBELET_PERIOD, Liveness, MeasuredPod, Shortage,
+    SpareReason, Suspicion, Verdict, noise, patience, rank, statistic,
 };
 
 /// A threshold that has counted for this long is no passing dip.
@@ -14,15 +14,17 @@ const STANDING: Duration = Duration::from_secs(3);
 pub struct Impasse {
     pub shortage: Shortage,
     pub blame: Blame,
-    /// By UID, the pod that holds most first.
+    /// By UID: the suspects, and then the pod that holds most first.
     pub pods: Vec<(String, Obstacle)>,
 }
 
 /// Why the agent gets nothing from a pod.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Obstacle {
     Exempt(Exemption),
     Spared(SpareReason),
+    /// It has written enough to be the cause, and nothing proves that it is.
+    Suspected(Suspicion),
     /// It is past its deadline, and is no longer counted on.
     KilledInVain,
     /// It has no processes left, and the kubelet has not removed its volumes.
@@ -42,10 +44,22 @@ impl Impasse {
         let Forecast { rules, estimates, pods, now, .. } = *forecast;
         let (judgement, resource) = (forecast.judge(shortage), shortage.resource());
         let least = noise(resource, shortage.reading);
+        let Blame { cause, growth } = &judgement.blame;
+        let suspicion = |pod: &MeasuredPod| {
+            let is_enough = |it: &&Suspicion| {
+                *cause == Cause::Daemons && it.written >= least.max(growth.amount / 2)
+            };
+            pod.suspicions.get(&resource).filter(is_enough).cloned()
+        };
+        let share =
+            |pod: &MeasuredPod| (suspicion(pod).map(|it| it.written), pod.holds(shortage.signal()));
         let mut holders: Vec<_> = (pods.iter())
-            .filter(|pod| pod.termination.is_some() && pod.holds(resource) >= Some(least))
+            .filter(|pod| {
+                pod.termination.is_some()
+                    && (suspicion(pod).is_some() || pod.holds(shortage.signal()) >= Some(least))
+            })
             .collect();
-        holders.sort_by_key(|pod| std::cmp::Reverse(pod.holds(resource)));
+        holders.sort_by_key(|pod| std::cmp::Reverse(share(pod)));
 
         // Healthy pods' files are walked only once a pod is terminating.
         let has_waited = |pod: &MeasuredPod| {
@@ -55,7 +69,9 @@ impl Impasse {
         for pod in holders {
             let obstacle = match (pod.exemption(), judgement.of(pod)) {
                 (None, Some(&Verdict::Spare(reason))) if is_final(reason, has_waited(pod)) => {
-                    Obstacle::Spared(reason)
+                    // Proof would change nothing for a pod that is spared for another reason.
+                    let suspicion = suspicion(pod).filter(|_| reason == SpareReason::NotTheCause);
+                    suspicion.map_or(Obstacle::Spared(reason), Obstacle::Suspected)
                 }
                 (_, Some(Verdict::Spare(SpareReason::NotNeeded | SpareReason::AnotherGoes))) => {
                     continue;

@@ -26,5 +26,5 @@ use super::estimate::{
 };
 use super::{
     Candidate, Exemption, Growth, Liveness, MIB, MeasuredPod, Overrun, Resource, Rule, Rules,
-    Shortage, SpareReason, rank,
+    Shortage, SpareReason, Suspicion, rank,
 };

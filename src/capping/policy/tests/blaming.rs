@@ -199,3 +199,30 @@ fn a_drain_that_grows_a_little_once_the_threshold_is_met_does_not_take_the_blame
     scene.take(MEMORY, "daemon", 410.0).run(60.0);
     assert_eq!(scene.take(MEMORY, "drain", 45.0).run(30.0), NOTHING);
 }
+
+#[test]
+fn a_build_is_a_cause_and_earns_credit_only_on_the_signals_that_count_it() {
+    for (signal, expected) in
+        [(Signal::Memory, "runner protect"), (Signal::AllocatableMemory, "leaker protect")]
+    {
+        let mut scene = Scene::new(rules(&[threshold(signal, 400, 0)]));
+        scene.add(healthy("web", 20));
+        scene.add_modest("leaker", 20);
+        scene.add_modest("runner", 1).outside_memory = Some(0);
+        scene.set(signal, 450).run(10.0);
+        scene.take(signal, "leaker", 100.0).pod("runner").outside_memory = Some(900 * MI);
+        assert_eq!(capped(scene.run(5.0)), expected);
+    }
+}
+
+#[test]
+fn a_deleted_file_that_was_there_before_it_could_be_seen_is_no_growth() {
+    let mut scene = Scene::new(rules(&[threshold(DISK, 400, 0)]));
+    scene.add(healthy("web", 20));
+    scene.add_modest("drain", 0);
+    scene.set(DISK, 450).run(10.0);
+    let drain = scene.take(DISK, "a daemon", 100.0).pod("drain");
+    drain.usage.insert(DISK.resource(), 900 * MI);
+    drain.found.insert(DISK.resource(), 900 * MI);
+    assert_eq!(scene.run(5.0), NOTHING);
+}

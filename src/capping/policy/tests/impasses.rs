@@ -72,3 +72,19 @@ fn a_pod_that_is_never_measured_keeps_a_drain_from_heading_the_ranking_and_that_
     *scene.pod("hung-walk") = healthy("hung-walk", 0);
     assert_eq!(capped(scene.run(1.0)), "drain unblock");
 }
+
+#[test]
+fn a_drain_that_wrote_enough_to_explain_what_nobody_accounts_for_is_named_and_never_ended() {
+    for (filler, written, is_named) in
+        [("a daemon", 90, true), ("a daemon", 20, false), ("web", 90, false)]
+    {
+        let mut scene = Scene::new(rules(&[threshold(DISK, 400, 0)]));
+        scene.add(healthy("web", 20));
+        let suspicion = Suspicion { written: written * MI, ..Suspicion::default() };
+        scene.add_modest("writer", 0).suspicions.insert(DISK.resource(), suspicion.clone());
+        scene.set(DISK, 450).run(10.0);
+        assert_eq!(scene.take(DISK, filler, 100.0).run(60.0), NOTHING);
+        let named = is_named.then(|| only("writer", Obstacle::Suspected(suspicion)));
+        assert_eq!(scene.impasses, Vec::from_iter(named));
+    }
+}

@@ -52,7 +52,7 @@ fn healthy(uid: &str, mi: u64) -> MeasuredPod {
         uid: uid.into(),
         has_processes: Some(true),
         usage: [(Resource::Memory, mi * MI), (DISK.resource(), mi * MI)].into(),
-        processes: 1,
+        processes: Some(1),
         ..MeasuredPod::default()
     }
 }

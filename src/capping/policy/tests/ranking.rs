@@ -47,7 +47,7 @@ fn ranking_is_by_stats_then_request_then_priority_then_excess() {
 #[test]
 fn pids_are_ranked_by_processes_and_covered_by_threads() {
     let holding = |pod, processes, tasks| MeasuredPod {
-        processes,
+        processes: Some(processes),
         usage: [(Resource::Pids, tasks)].into(),
         ..pod
     };

@@ -49,6 +49,10 @@ pub struct History {
     pub daemons_memory: Curve,
     pub disk: f64,
     pub daemons_disk: Curve,
+    /// The daemons' files grow in the folder that pods mount as a hostPath.
+    pub daemons_use_host_path: bool,
+    /// Whatever the daemons and the healthy pods add on disk, they take with `fallocate`, and never write.
+    pub others_fallocate: bool,
     pub unused_images: f64,
     pub pods: Vec<PodScript>,
     pub length: f64,
@@ -70,6 +74,13 @@ pub struct PodScript {
     /// How fast its cache comes back after a squeeze.
     pub rereads: f64,
     pub disk: Curve,
+    /// What it adds to the node's one hostPath, if it mounts that. Those files outlast it.
+    pub host_path: Option<Curve>,
+    /// How fast it overwrites its files, and how fast it writes to a second disk.
+    pub overwrites: f64,
+    pub writes_elsewhere: f64,
+    /// The memory of the containers that its own dockerd runs, outside the pods' cgroups.
+    pub builds: Option<Curve>,
     /// When it is deleted, and when it then exits by itself.
     pub drains: Option<(f64, f64)>,
     /// When it exits although nobody has deleted it, as a Job's pod does. Its files stay.
@@ -97,8 +108,11 @@ impl PodScript {
     }
 
     pub fn has_grown_by(&self, time: f64) -> bool {
-        let curves = [self.memory, self.cache, self.disk];
-        curves.iter().any(|it| !matches!(it.shape, Shape::Flat) && it.from < time)
+        let mut curves = [self.memory, self.cache, self.disk]
+            .into_iter()
+            .chain(self.host_path)
+            .chain(self.builds);
+        curves.any(|it| !matches!(it.shape, Shape::Flat) && it.from < time)
     }
 }
 

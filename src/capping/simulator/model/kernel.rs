@@ -41,6 +41,7 @@ impl Node<'_> {
                     pod.is_squeezed &= pod.squeezed < wanted;
                     pod.cache = wanted - pod.squeezed;
                     (pod.memory, pod.disk) = (pod.script.memory.at(time), pod.script.disk.at(time));
+                    pod.builds = pod.script.builds.map_or(0.0, |it| it.at(time));
                     if let Some(limit) = pod.script.memory_limit {
                         pod.cache = pod.cache.min(limit - pod.memory).max(0.0);
                         if pod.memory > limit {
@@ -48,14 +49,22 @@ impl Node<'_> {
                         }
                     }
                 }
-                Phase::Exiting => pod.memory = (pod.memory - FREEING * tick).max(0.0),
+                Phase::Exiting => {
+                    [pod.memory, pod.builds] =
+                        [pod.memory, pod.builds].map(|it| (it - FREEING * tick).max(0.0));
+                }
                 Phase::Exited { .. } | Phase::Gone => {}
             }
             (memory, cache, disk) = (memory + pod.memory, cache + pod.cache, disk + pod.disk);
         }
+        let builds: f64 = self.pods.iter().map(|pod| pod.builds).sum();
+        let disk = disk + self.pods.iter().map(|pod| pod.in_host_path(time)).sum::<f64>();
         let in_pods = self.capacity(Gauge::Allocatable) - memory;
-        let in_node =
-            history.memory - history.kernel_memory - history.daemons_memory.at(time) - memory;
+        let in_node = history.memory
+            - history.kernel_memory
+            - history.daemons_memory.at(time)
+            - memory
+            - builds;
         let room = (in_pods.min(in_node) - KEPT_INACTIVE).max(0.0);
         if cache > room {
             self.pods.iter_mut().for_each(|pod| pod.cache *= room / cache);

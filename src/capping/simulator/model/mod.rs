@@ -7,6 +7,8 @@ mod history;
 mod kernel;
 mod kubelet;
 mod node;
+mod writes;
 
 pub use history::{Curve, Gauge, History, KubeletSettings, Level, PodScript, Shape, jitter};
 pub use node::{Damage, Node, Phase, PodState};
+pub use writes::Writes;

@@ -35,6 +35,7 @@ pub struct PodState<'a> {
     pub memory: f64,
     pub cache: f64,
     pub disk: f64,
+    pub builds: f64,
     pub(super) stops_at: f64,
     /// What a squeeze has taken off its cache, and whether one is under way.
     pub(super) squeezed: f64,
@@ -103,6 +104,7 @@ impl<'a> Node<'a> {
             memory: 0.0,
             cache: 0.0,
             disk: 0.0,
+            builds: 0.0,
             stops_at: script.drains.map(|it| it.1).or(script.completes).unwrap_or(f64::INFINITY),
             squeezed: 0.0,
             is_squeezed: false,
@@ -189,7 +191,9 @@ impl<'a> Node<'a> {
                     pod.phase = Phase::Exiting;
                     self.note(index, "stops");
                 }
-                Phase::Exiting if pod.memory <= 0.0 => pod.phase = Phase::Exited { at: time },
+                Phase::Exiting if pod.memory + pod.builds <= 0.0 => {
+                    pod.phase = Phase::Exited { at: time }
+                }
                 Phase::Exited { at } if !pod.is_finished && at + STATUS_TAKES <= time => {
                     pod.is_finished = true;
                     self.news.push(index);

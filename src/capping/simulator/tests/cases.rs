@@ -213,3 +213,42 @@ fn growth_in_steps_gets_the_notice_of_a_smooth_ramp() {
         });
     }
 }
+
+/// The disk has 200 MiB of room, and the drain is within its request.
+fn on_disk(drain: PodScript, other: PodScript) -> History {
+    let mut history = lab(hard(750.0), PodScript { disk_request: 550.0, ..drain });
+    history.pods.push(other);
+    history
+}
+
+fn adding(rate: f64, amount: f64) -> PodScript {
+    let host_path = Some(growing(0.0, Shape::Ramp { rate, amount }));
+    PodScript { host_path, is_cause: true, ..PodScript::default() }
+}
+
+#[test]
+fn a_drain_that_adds_nothing_to_a_disk_is_not_ended_however_others_fill_its_host_path() {
+    let sharer = PodScript { host_path: Some(Curve::default()), ..PodScript::default() };
+    let overwriter = PodScript { overwrites: 20.0, ..sharer.clone() };
+    for drain in [overwriter, PodScript { writes_elsewhere: 20.0, ..sharer }] {
+        for others_fallocate in [false, true] {
+            let history =
+                History { others_fallocate, ..on_disk(drain.clone(), adding(10.0, 195.0)) };
+            at_each_phase(&history, |node| node.kills.is_empty());
+        }
+    }
+}
+
+#[test]
+fn a_writer_to_another_disk_does_not_hide_a_drain_that_fills_a_host_path() {
+    let other = PodScript { writes_elsewhere: 10.0, ..PodScript::default() };
+    at_each_phase(&on_disk(adding(8.0, ENDLESS), other), only_the_drain_is_ended);
+}
+
+#[test]
+fn a_runner_is_ended_for_its_build_and_a_steady_drain_finishes() {
+    let builds = Some(growing(1.0, Shape::Ramp { rate: 25.0, amount: ENDLESS }));
+    let mut history = lab(hard(0.0), PodScript { builds, is_cause: true, ..steady() });
+    history.pods.push(deleted(steady(), 117.0));
+    at_each_phase(&history, only_the_drain_is_ended);
+}
