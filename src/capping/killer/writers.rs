@@ -8,6 +8,10 @@ use std::collections::BTreeMap;
 use crate::capping::policy::Suspicion;
 use crate::host::{PodDisk, PreallocatedFile, Tally, Writing};
 
+/// The kernel's counters are batched, and are not read at one moment. Their errors do not add up, so the
+/// files must be this far ahead of the rivals just once, and not at each walk.
+const COUNTERS_ERROR: i64 = 8 << 20;
+
 /// One pod's, from walk to walk.
 #[derive(Default)]
 pub struct Writer {
@@ -61,8 +65,10 @@ struct Account {
     unproved: u64,
     /// What its own files held at the last walk.
     walked: Option<u64>,
-    /// Rivals' writes that the last walk may have been too early to see.
-    late_rivals: u64,
+    /// By how much the files' gains are ahead of the rivals' writes, less what is charged already.
+    lead: i64,
+    /// The same for the drain's own writes, which no charge may pass.
+    written: i64,
     /// A file that it is proved to be appending to, and whose preallocations are therefore its own.
     file: Option<PreallocatedFile>,
 }
@@ -72,18 +78,22 @@ impl Account {
         let Writing { enlarged, by_the_pod, by_rivals, .. } = writing;
         let in_its_own_files = walked.saturating_sub(self.walked.replace(walked).unwrap_or(walked));
         let elsewhere = by_the_pod.saturating_sub_unsigned(in_its_own_files);
-        let (gained, wrote) = (positive(enlarged.bytes), positive(elsewhere));
+        let gained = enlarged.bytes.max(0);
+        // A counter that really falls hides writes of any size, so that too counts in the drain's favour.
+        let rivals =
+            if *by_rivals < -COUNTERS_ERROR { by_rivals.saturating_neg() } else { *by_rivals };
 
-        // A counter that falls hides writes of any size, so that too counts in the drain's favour.
-        let rivals = by_rivals.unsigned_abs().saturating_add(self.late_rivals);
-        self.late_rivals = rivals.saturating_sub(gained).min(by_rivals.unsigned_abs());
-        let added = gained.saturating_sub(rivals).min(wrote);
+        // The rivals' latest writes may show only in the next walk. Older ones explain nothing.
+        let lead = self.lead.saturating_add(gained).saturating_sub(rivals).max(-rivals.max(0));
+        let written = self.written.saturating_add(elsewhere).max(0);
+        let added = lead.saturating_sub(COUNTERS_ERROR).clamp(0, gained.min(written));
+        self.lead = (lead - added).min(2 * COUNTERS_ERROR);
+        self.written = (written - added).min(COUNTERS_ERROR);
 
         // What is removed may be anyone's, so it is taken off the drain.
-        self.proved =
-            self.proved.saturating_add(added).saturating_add_signed(enlarged.bytes.min(0));
-        self.unproved = self.unproved.saturating_add_signed(elsewhere).saturating_sub(added);
-        self.follow_file(&enlarged.preallocated, rivals, added);
+        self.proved = self.proved.saturating_add_signed(added + enlarged.bytes.min(0));
+        self.unproved = self.unproved.saturating_add_signed(elsewhere.saturating_sub(added));
+        self.follow_file(&enlarged.preallocated, rivals.unsigned_abs(), added.unsigned_abs());
     }
 
     fn follow_file(&mut self, files: &[(PreallocatedFile, u64)], rivals: u64, added: u64) {
@@ -103,34 +113,35 @@ impl Account {
     }
 }
 
-fn positive(amount: i64) -> u64 {
-    amount.try_into().unwrap_or_default()
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
     use crate::host::Enlarged;
 
-    /// In each interval: what the folders gained, what the drain and its rivals wrote, and what its own
-    /// files gained. Returns what is proved, and what is suspected.
+    const MI: i64 = 1 << 20;
+
+    /// In each interval, in MiB: what the folders gained, what the drain and its rivals wrote, and what its
+    /// own files gained. Returns what is proved, and what is suspected.
     fn charge_after(intervals: &[[i64; 4]]) -> (u64, u64) {
         let (mut account, mut walked) = (Account::default(), 0_u64);
-        for &[bytes, by_the_pod, by_rivals, own] in [[0; 4]].iter().chain(intervals) {
+        for interval in [[0; 4]].iter().chain(intervals) {
+            let [bytes, by_the_pod, by_rivals, own] = interval.map(|mi| mi * MI);
             let enlarged = Enlarged { bytes, ..Enlarged::default() };
             walked = walked.strict_add_signed(own);
             account
                 .note(&Writing { enlarged, by_the_pod, by_rivals, ..Writing::default() }, walked);
         }
-        (account.proved, account.unproved)
+        (account.proved >> 20, account.unproved >> 20)
     }
 
     #[test]
     fn a_drain_is_charged_with_what_the_files_gained_and_its_rivals_cannot_have_written() {
-        assert_eq!(charge_after(&[[10, 10, 0, 0]; 3]), (30, 0));
-        assert_eq!(charge_after(&[[15, 10, 5, 0]; 3]), (30, 0), "beside another appender");
-        assert_eq!(charge_after(&[[10, 10, 4, 0]; 3]), (18, 12), "beside an overwriter");
+        assert_eq!(charge_after(&[[100, 100, 0, 0]; 3]), (292, 8));
+        assert_eq!(charge_after(&[[150, 100, 50, 0]; 3]), (292, 8), "beside another appender");
+        assert_eq!(charge_after(&[[100, 100, 40, 0]; 3]), (172, 128), "beside an overwriter");
         assert_eq!(charge_after(&[[500, 10, 0, 0]]), (10, 0), "and with no more than it wrote");
+        let after_an_image_pull = [[0, 0, 900, 0], [0; 4], [100, 100, 0, 0]];
+        assert_eq!(charge_after(&after_an_image_pull), (92, 8));
     }
 
     #[test]
@@ -141,17 +152,26 @@ mod tests {
         assert_eq!(charge_after(&after_the_walk), (0, 60));
         let a_rival_flushes_to_another_disk = [[20, 30, -200, 0]];
         assert_eq!(charge_after(&a_rival_flushes_to_another_disk), (0, 30));
+        assert_eq!(charge_after(&[[0, 30, -5, 0]; 9]), (0, 270), "or does so slowly");
+    }
+
+    #[test]
+    fn the_counters_errors_neither_hide_a_slow_writer_nor_add_up_against_an_overwriter() {
+        let own = [[2, 0, 3, 0], [2, 4, -3, 0]].repeat(50);
+        assert!((185..=200).contains(&charge_after(&own).0));
+        let a_rivals = [[1, 9, 0, 0], [1, 9, 0, 0], [1, 9, -2, 0], [1, 9, 6, 0]].repeat(50);
+        assert_eq!(charge_after(&a_rivals).0, 0);
     }
 
     #[test]
     fn what_it_writes_to_its_own_files_is_neither_counted_twice_nor_suspected() {
-        assert_eq!(charge_after(&[[10, 10, 0, 10]; 3]), (0, 0));
+        assert_eq!(charge_after(&[[100, 100, 0, 100]; 3]), (0, 0));
     }
 
     #[test]
     fn what_is_removed_lowers_the_charge_and_so_does_a_flush_to_another_disk_the_suspicion() {
-        assert_eq!(charge_after(&[[50, 50, 0, 0], [-20, 0, 0, 0]]), (30, 0));
-        assert_eq!(charge_after(&[[-50, 0, 0, 0], [10, 10, 0, 0]]), (10, 0));
+        assert_eq!(charge_after(&[[58, 58, 0, 0], [-20, 0, 0, 0]]), (30, 8));
+        assert_eq!(charge_after(&[[-50, 0, 0, 0], [18, 18, 0, 0]]), (10, 8));
         assert_eq!(charge_after(&[[0, 50, 0, 0], [0, -50, 0, 0]]), (0, 0));
     }
 
@@ -159,7 +179,7 @@ mod tests {
     fn a_step_of_xfs_is_charged_only_for_a_file_that_the_drain_is_proved_to_append_to() {
         let charge = |by_rivals| {
             let mut account = Account::default();
-            for written in (1010..=1100_u64).step_by(10) {
+            for written in (1000..=1100_u64).step_by(10).map(|mi| mi << 20) {
                 let allocated = written.next_power_of_two();
                 let file = PreallocatedFile {
                     id: (1, 2),
@@ -167,14 +187,14 @@ mod tests {
                     unused: allocated - written,
                     available: 0,
                 };
-                let enlarged = Enlarged { bytes: 10, preallocated: vec![(file, 10)] };
+                let enlarged = Enlarged { bytes: 10 * MI, preallocated: vec![(file, 10 << 20)] };
                 account.note(
-                    &Writing { enlarged, by_the_pod: 10, by_rivals, ..Writing::default() },
+                    &Writing { enlarged, by_the_pod: 10 * MI, by_rivals, ..Writing::default() },
                     0,
                 );
             }
-            account.proved
+            account.proved >> 20
         };
-        assert_eq!((charge(0), charge(10)), (10 + 1024, 0));
+        assert_eq!((charge(0), charge(10 * MI)), (12 + 1024, 0));
     }
 }

@@ -35,6 +35,10 @@ impl Node<'_> {
                 let since = &mut timers[look % PHASES];
                 *since = is_met.then(|| since.unwrap_or(time - 1.0 / PER_SECOND));
             }
+            // A kubelet may also look between two of these moments, and noise may show it met only then.
+            if is_met && level.period > 0.0 {
+                timers[look % PHASES].get_or_insert(time);
+            }
             let has_lasted = |since: &f64| time - since >= level.period;
             let counts = is_met
                 && match level.period {
