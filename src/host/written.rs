@@ -48,11 +48,21 @@ impl NodeWrites {
             }
             table => table?,
         };
-        let row = table.content().lines().find(|row| row.split(' ').next() == Some(&self.disk));
-        let sent = row.and_then(|row| row.split(' ').find_map(|it| it.strip_prefix("wbytes=")));
-        let sent: u64 = sent.map_or(Ok(0), str::parse).map_err(|_| table.lacks("a number"))?;
-        // `wbytes` counts a page as its writeback starts, where `diskstats` does as that ends.
-        Ok(sent.wrapping_add(Text::read(pod.path.join("memory.stat"))?.field("file_dirty")?))
+        let (mut here, mut elsewhere) = (0_u64, 0_u64);
+        for row in table.content().lines() {
+            let sent = row.split(' ').find_map(|it| it.strip_prefix("wbytes="));
+            let sent = sent.map_or(Ok(0), str::parse).map_err(|_| table.lacks("a number"))?;
+            match row.split(' ').next() == Some(&self.disk) {
+                true => here = sent,
+                false => elsewhere = elsewhere.max(sent),
+            }
+        }
+        // The node's figure has every disk's pages under writeback. `wbytes` has this disk's already, so
+        // the pod's are added only if it writes mostly to another.
+        let stat = Text::read(pod.path.join("memory.stat"))?;
+        let under_way =
+            if elsewhere / 2 > here { stat.optional_field("file_writeback")? } else { 0 };
+        Ok(here.wrapping_add(stat.field("file_dirty")?).wrapping_add(under_way))
     }
 }
 

@@ -175,9 +175,12 @@ impl Killer {
         let failure = wanted().find_map(|it| it.walked.as_ref()?.disk.as_ref().err());
         self.problems.note("pod-disk-usage", failure.map_or(Ok(()), Err));
         let failure = wanted().find_map(|it| it.disk(host.now())?.writing.as_ref()?.as_ref().err());
-        let problem = failure.map(|cause| format!("no writer to a hostPath can be found: {cause}"));
+        // Missing counters matter only near a threshold.
+        let problem = failure
+            .filter(|_| pace.walks_every_pod)
+            .map(|cause| format!("no writer to a hostPath can be found: {cause}"));
         self.problems.note("disk-writers", problem.map_or(Ok(()), Err));
-        let files = |pod: &Pod| files_of(pod, host.cgroup(&pod.uid), pace.walks_every_pod);
+        let files = |pod: &Pod| files_of(pod, host.cgroup(&pod.uid), pace.looks_for_writers);
         Some(DiskPlan {
             directories: Directories::new(&self.flags, &self.settings),
             interval: pace.interval,

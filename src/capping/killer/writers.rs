@@ -98,7 +98,11 @@ impl Account {
 
     fn follow_file(&mut self, files: &[(PreallocatedFile, u64)], rivals: u64, added: u64) {
         if let Some(before) = self.file {
-            self.file = files.iter().map(|(file, _)| *file).find(|file| file.id == before.id);
+            // Somebody else may have taken the file over.
+            let still_its_own = |(file, appended): &&(PreallocatedFile, u64)| {
+                file.id == before.id && (*appended == 0 || added > 0)
+            };
+            self.file = files.iter().find(still_its_own).map(|(file, _)| *file);
             let unused = self.file.map_or(0, |file| file.unused);
             self.proved = self.proved.saturating_add(unused).saturating_sub(before.unused);
         }
@@ -177,9 +181,10 @@ mod tests {
 
     #[test]
     fn a_step_of_xfs_is_charged_only_for_a_file_that_the_drain_is_proved_to_append_to() {
-        let charge = |by_rivals| {
+        let charge = |rivals_from: u64| {
             let mut account = Account::default();
             for written in (1000..=1100_u64).step_by(10).map(|mi| mi << 20) {
+                let by_rivals = if written >> 20 >= rivals_from { 10 * MI } else { 0 };
                 let allocated = written.next_power_of_two();
                 let file = PreallocatedFile {
                     id: (1, 2),
@@ -195,6 +200,6 @@ mod tests {
             }
             account.proved >> 20
         };
-        assert_eq!((charge(0), charge(10 * MI)), (12 + 1024, 0));
+        assert_eq!([u64::MAX, 1020, 0].map(charge), [12 + 1024, 0, 0]);
     }
 }

@@ -191,11 +191,11 @@ fn writes_are_counted_on_the_whole_disk_with_what_waits_in_the_cache() {
     tree.put("proc/meminfo", "Dirty: 2 kB\nWriteback: 1 kB\n");
     let put = |file, content| tree.put(&format!("sys/fs/cgroup/kubepods/poda/{file}"), content);
     put("io.stat", "259:0 rbytes=9 wbytes=700 rios=1\n259:20 rbytes=9 wbytes=5\n");
-    put("memory.stat", "file_dirty 30\n");
+    put("memory.stat", "file_dirty 30\nfile_writeback 4\n");
     let pod = &Kubepods::find(&tree.root()).unwrap().pods().unwrap()["a"];
     let read = |minor| written::NodeWrites::read(&tree.root(), rustix::fs::makedev(259, minor));
 
-    for (minor, of_node, of_pod) in [(0, 8192, 730), (1, 8192, 730), (2, 13312, 30)] {
+    for (minor, of_node, of_pod) in [(0, 8192, 730), (1, 8192, 730), (2, 13312, 34)] {
         let writes = read(minor).unwrap();
         assert_eq!((writes.bytes, writes.of_pod(pod).unwrap()), (of_node, of_pod));
     }

@@ -29,6 +29,8 @@ pub struct DiskPace {
     pub interval: Duration,
     /// Terminating pods are always walked; the others only when their growth may be needed.
     pub walks_every_pod: bool,
+    /// Proof of who fills a hostPath takes some MiB, which a slow writer does not add while a threshold is near.
+    pub looks_for_writers: bool,
 }
 
 /// What the pace depends on.
@@ -97,7 +99,12 @@ impl Pace<'_> {
             false if !self.has_terminating => SLOW,
             _ => NORMAL,
         };
-        DiskPace { interval, walks_every_pod: self.has_terminating && is_near }
+        let walks_every_pod = self.has_terminating && is_near;
+        DiskPace {
+            interval,
+            walks_every_pod,
+            looks_for_writers: walks_every_pod || interval == FAST,
+        }
     }
 
     /// Whether a drain is at risk, so that a late look could be a late kill.

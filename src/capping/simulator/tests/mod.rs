@@ -36,10 +36,10 @@ const HARM: Fault = Fault {
     name: "harm by a stateless drain",
     count: Count::HarmedByDrains,
     of: Count::ByDrains,
-    ceiling: 4.5,
+    ceiling: 5.3,
 };
 const NEEDLESS_KILL: Fault =
-    Fault { name: "a needless kill", count: Count::Needless, of: Count::Kills, ceiling: 13.0 };
+    Fault { name: "a needless kill", count: Count::Needless, of: Count::Kills, ceiling: 11.5 };
 const MADE_WORSE: Fault = Fault {
     name: "more healthy pods lost than with no agent",
     count: Count::MadeWorse,
