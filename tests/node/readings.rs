@@ -54,7 +54,7 @@ fn deleted_files_cost_no_other_drain_and_end_their_own_where_they_can_be_seen() 
     std::thread::sleep(std::time::Duration::from_secs(6));
     hider.run(&format!("hide /data/hidden {}", stage.room_above("/", 15)?))?;
 
-    await_spared_because(&stage, &innocent, "not what is filling the disk")?;
+    await_spared_because(&stage, &innocent, "usage that no pod accounts for")?;
     holds_for("both live", 6, || Ok(innocent.keeps_its_grace()? && hider.keeps_its_grace()?))?;
 
     drop(hider);

@@ -15,12 +15,13 @@ const NODE_THREADS: usize = 256;
 
 /// The node tests that gate a change: each promise, each kind of threshold and the chart, on the
 /// fewest setups. The others would take an hour more, so `cargo xtask matrix` runs them.
-const GATE: [&str; 19] = [
+const GATE: [&str; 22] = [
     "causes::a_steady_drain",
     "causes::of_two_growers",
     "chart::install_removes_the_taint",
     "chart::the_whole_program_is_locked",
     "disk::a_pod_over_its_limit",
+    "docker::a_runner_is_ended_for_its_own_build",
     "kubelet_agreement::readings_agree",
     "kubelets_choice::the_head",
     "managed::no_bystander_is_lost_to_disk",
@@ -35,6 +36,8 @@ const GATE: [&str; 19] = [
     "reserved::a_guaranteed",
     "stateful::one_that_heads",
     "stateful::redis",
+    "writers::a_host_paths_writer_is_ended",
+    "writers::drains_that_add_nothing_are_spared_when",
 ];
 
 #[derive(clap::Args)]

@@ -7,8 +7,8 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use xtask::stage::{Setup, Spec, Stage};
 
-use super::writers::Bystanders;
 use crate::record::{assert_capped, assert_spared};
+use crate::writers::Bystanders;
 
 /// Only a few of them are read under way.
 const JUMPS: u64 = 40;

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use xtask::stage::{Setup, Stage};
+use xtask::wait_for;
 
 use crate::{causes, kubelets_choice, reserved, stateful};
 
@@ -43,6 +44,30 @@ fn spikes_cost_no_pod() -> Result<()> {
     let stage = Stage::new(ALONE)?;
     let (neighbours, _database) = kubelets_choice::outlive_spikes(&stage)?;
     assert!(neighbours.are_unharmed()?);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_host_paths_writer_costs_a_healthy_pod() -> Result<()> {
+    let stage = Stage::new(ALONE)?;
+    let scene = crate::writers::Hidden::start(&stage)?;
+    let _ballast = crate::writers::leave(&stage, 80)?;
+    scene.write()?;
+    wait_for("an eviction", 90, || Ok(scene.bystanders.healthy.iter().any(|it| !it.is_alive())))?;
+    assert!(scene.writer.is_alive());
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_runners_build_brings_the_oom_killer() -> Result<()> {
+    let stage = Stage::new(Setup::HARD_ONLY.without_agent())?;
+    let (scene, before) = (crate::docker::Runners::start(&stage)?, stage.oom_kills()?);
+    scene.build.run("rate 15")?;
+    scene.build.begin("take 100000")?;
+    scene.build.await_death(180)?;
+    assert!(stage.oom_kills()? > before);
     Ok(())
 }
 

@@ -19,5 +19,4 @@ mod steps;
 mod stuck;
 mod taints;
 mod upgrade;
-mod writers;
 mod xfs;

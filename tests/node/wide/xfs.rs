@@ -7,12 +7,9 @@ use serde_json::json;
 use xtask::holds_for;
 use xtask::stage::{Setup, Spec, Stage};
 
-use super::writers::{Bystanders, LOCAL, leave, within_its_request};
 use crate::neighbours::A_LOOK;
 use crate::record::{assert_capped, assert_spared};
-
-/// The kubelet could not be kept from seeing a step, so these scenes are played without it.
-const AGENT_ALONE: Setup = Setup::agent_alone(&["evictionHard=nodefs.available<10%"]);
+use crate::writers::{AGENT_ALONE, Bystanders, LOCAL, leave, within_its_request};
 
 fn on_xfs(setup: Setup) -> Result<Stage> {
     let stage = Stage::new(setup)?;
@@ -71,10 +68,10 @@ fn a_limit_is_passed_by_what_is_written_and_not_by_what_is_preallocated() -> Res
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
-fn a_step_outside_any_walk_is_blamed_on_its_writer_alone() -> Result<()> {
+fn a_step_in_a_host_path_is_blamed_on_its_writer_alone() -> Result<()> {
     let stage = on_xfs(AGENT_ALONE)?;
     let drains =
-        [within_its_request("overwriter"), within_its_request("local").host_path("local", LOCAL)];
+        ["overwriter", "local"].map(|name| within_its_request(name).host_path("local", LOCAL));
     let (bystanders, drains) = Bystanders::start(&stage, &drains)?;
     let [overwriter, local] = &drains[..] else { unreachable!() };
     overwriter.run("write /data/own 20 50")?;
@@ -86,17 +83,44 @@ fn a_step_outside_any_walk_is_blamed_on_its_writer_alone() -> Result<()> {
     stage.lab.node.sh(&format!(
         "for _ in $(seq 40); do head -c 5M /dev/zero; sleep 0.4; done >{LOCAL}/own; rm {LOCAL}/own"
     ))?;
+    // Clones make files larger too, and nobody writes them.
+    stage.lab.node.sh(&format!(
+        "cd {LOCAL}; head -c 10M /dev/zero >0; for n in $(seq 20); do cp --reflink 0 $n; sleep 0.4; done"
+    ))?;
+    let charged = stage.agent().candidate(overwriter)?["diskBytes"].as_u64();
+    assert!(charged.is_some_and(|bytes| bytes < 40 << 20), "it is charged with {charged:?}");
     holds_for("the overwriter lives", A_LOOK, || overwriter.keeps_its_grace())?;
     assert_spared(overwriter)?;
     overwriter.begin("exit")?;
     overwriter.await_removal(60)?;
 
     local.drain()?;
-    let began = Instant::now();
     local.begin("write /local/fill 250 5")?;
-    let lived = (local.await_death(60)? - began).as_secs_f64();
-    eprintln!("the step came after 26.8 s, and the writer was ended after {lived:.1} s");
-    assert_capped(local, "Protect", &["fs.available", "this pod grew"])?;
-    assert!(stage.room_above("/", 10)? > 0, "the preallocation did not come back");
+    local.await_death(60)?;
+    assert_capped(local, "Protect", &["within a margin of", "this pod is appending"])?;
     bystanders.assert_unharmed()
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_file_that_is_larger_than_the_free_space_is_not_expected_to_double() -> Result<()> {
+    let stage = on_xfs(Setup::MANAGED)?;
+    let writer =
+        Spec::stubborn("large").request("ephemeral-storage", "1000Mi").empty_dir(json!({}));
+    let (bystanders, writers) = Bystanders::start(&stage, &[writer])?;
+    let large = &writers[0];
+    let pressure = stage.kubelet().pressure_changes()?;
+    large.drain()?;
+
+    // With 512 MiB taken there are 170 to go, and under 512 free. XFS then takes steps of 32.
+    let _ballast = leave(&stage, 512 + 170)?;
+    let began = Instant::now();
+    large.begin("write /data/fill 900 15")?;
+    let written = (large.await_death(120)? - began).as_secs_f64() * 15e6 / f64::from(1 << 20);
+    eprintln!("it was ended with {written:.0} MiB written");
+    assert!(written > 560.0);
+    assert_capped(large, "Protect", &["within a margin of"])?;
+    bystanders.assert_unharmed()?;
+    assert_eq!(stage.kubelet().pressure_changes()?, pressure, "the node was tainted");
+    Ok(())
 }

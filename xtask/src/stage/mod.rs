@@ -269,6 +269,21 @@ impl Stage {
         Ok((free.saturating_sub(total * percent_free / 100) * size) >> 20)
     }
 
+    /// Takes all of the disk but this many MiB above the managed kubelet's threshold.
+    pub fn add_ballast(&self, room: u64) -> Result<Undo> {
+        // An earlier scene's volumes may outlast their pods' objects by half a minute.
+        wait_for("the volumes of removed pods to go", 90, || {
+            let pods = self.lab.api.list("/api/v1/pods")?;
+            let volumes = self.lab.node.sh("find /var/lib/kubelet/pods -maxdepth 4 -name data")?;
+            let is_of = |volume: &str, pod: &Value| {
+                pod["metadata"]["uid"].as_str().is_some_and(|uid| volume.contains(uid))
+            };
+            Ok(volumes.lines().all(|volume| pods.iter().any(|pod| is_of(volume, pod))))
+        })?;
+        let size = self.room_above("/", 10)? - room;
+        self.meddle(&format!("fallocate -l {size}M /ballast"), "rm /ballast")
+    }
+
     /// The kernel's count of OOM kills. It counts a process twice when it ends the whole container.
     pub fn oom_kills(&self) -> Result<u64> {
         let line = self.lab.node.sh("grep '^oom_kill ' /proc/vmstat")?;

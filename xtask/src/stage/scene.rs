@@ -134,11 +134,7 @@ impl<'a> Run<'a> {
 
         let mut _ballast = None;
         match scene {
-            Scene::Disk => {
-                let size = stage.room_above("/", 10)? - DISK_ROOM;
-                _ballast =
-                    Some(stage.meddle(&format!("fallocate -l {size}M /ballast"), "rm /ballast")?);
-            }
+            Scene::Disk => _ballast = Some(stage.add_ballast(DISK_ROOM)?),
             Scene::HealthyLeak => drop(drain.run("take 500")?),
             Scene::Dips => drop(drain.run(&format!("leave {NO_PRESSURE}"))?),
             _ => {}
