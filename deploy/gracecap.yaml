@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.2
+    app.kubernetes.io/version: 0.3.3
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.2
+    app.kubernetes.io/version: 0.3.3
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -43,7 +43,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.2
+    app.kubernetes.io/version: 0.3.3
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -61,7 +61,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.2
+    app.kubernetes.io/version: 0.3.3
 spec:
   selector:
     matchLabels:
@@ -77,7 +77,7 @@ spec:
       labels:
         app.kubernetes.io/instance: gracecap
         app.kubernetes.io/name: gracecap
-        app.kubernetes.io/version: 0.3.2
+        app.kubernetes.io/version: 0.3.3
       annotations:
         cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
     spec:
@@ -106,7 +106,7 @@ spec:
         - operator: Exists
       containers:
         - name: gracecap
-          image: "registry.example/gracecap:0.3.2"
+          image: "registry.example/gracecap:0.3.3"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -203,7 +203,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.2
+    app.kubernetes.io/version: 0.3.3
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -286,7 +286,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.2
+    app.kubernetes.io/version: 0.3.3
 spec:
   policyName: "gracecap"
   validationActions: [Deny]
