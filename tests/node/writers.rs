@@ -132,36 +132,38 @@ fn a_host_paths_writer_is_ended_though_others_overwrite_or_write_to_another_disk
     assert_spared(&scene.twin)
 }
 
-/// A drain that overwrites and one that writes to a second disk, while `fill` takes 100 MiB of the
-/// hostPath that they mount. It is given a healthy pod that mounts it too.
-fn innocent_writers_are_spared(
-    setup: Setup,
-    room: u64,
-    fills: &[fn(&Stage, &LabPod) -> Result<()>],
-) -> Result<()> {
+/// What a drain does to seem guilty.
+type Pastime = fn(&LabPod) -> Result<()>;
+/// Takes 100 MiB of the drain's hostPath. It is given a healthy pod that mounts that too.
+type Fill = fn(&Stage, &LabPod) -> Result<()>;
+
+/// The drain is the only pod that writes, so that no other's writes explain the fall for it.
+fn an_innocent_writer_is_spared(setup: Setup, room: u64, scenes: &[(Pastime, Fill)]) -> Result<()> {
     let stage = Stage::new(setup)?;
     let _disk = add_second_disk(&stage)?;
     let sharer = |name| within_its_request(name).host_path("local", LOCAL);
-    let specs = [
-        sharer("overwriter"),
-        sharer("elsewhere").host_path("second", SECOND_DISK),
-        sharer("filler"),
-    ];
+    let specs = [sharer("innocent").host_path("second", SECOND_DISK), sharer("filler")];
     let (bystanders, pods) = Bystanders::start(&stage, &specs)?;
-    let [overwriter, elsewhere, filler] = &pods[..] else { unreachable!() };
-    overwriter.drain()?;
-    elsewhere.drain()?;
-    for fill in fills {
+    let [innocent, filler] = &pods[..] else { unreachable!() };
+    innocent.drain()?;
+    for (pastime, fill) in scenes {
         let _ballast = leave(&stage, room)?;
-        overwriter.run("write /local/own 2 50")?;
-        overwriter.run("keep-overwriting /local/own 15")?;
-        elsewhere.run("aside write /second/fill 150 12")?;
+        pastime(innocent)?;
         fill(&stage, filler)?;
+        assert_spared(innocent)?;
         bystanders.assert_unharmed()?;
-        assert_spared(overwriter)?;
-        assert_spared(elsewhere)?;
     }
-    Ok(())
+    assert_spared(innocent)
+}
+
+/// Until the file is removed, with the ballast.
+fn overwrites(pod: &LabPod) -> Result<()> {
+    pod.run("write /local/own 2 50")?;
+    pod.run("keep-overwriting /local/own 15").map(drop)
+}
+
+fn writes_elsewhere(pod: &LabPod) -> Result<()> {
+    pod.run("aside write /second/fill 200 15").map(drop)
 }
 
 fn a_pod_allocates(_: &Stage, pod: &LabPod) -> Result<()> {
@@ -177,7 +179,11 @@ fn a_daemon_allocates(stage: &Stage, _: &LabPod) -> Result<()> {
 #[test]
 #[ignore = "needs the lab: cargo xtask test"]
 fn drains_that_add_nothing_are_spared_when_others_allocate_nearly_all_the_room() -> Result<()> {
-    innocent_writers_are_spared(Setup::MANAGED, 110, &[a_pod_allocates, a_daemon_allocates])
+    an_innocent_writer_is_spared(
+        Setup::MANAGED,
+        110,
+        &[(overwrites, a_pod_allocates), (writes_elsewhere, a_daemon_allocates)],
+    )
 }
 
 #[test]
@@ -189,10 +195,14 @@ fn drains_that_add_nothing_are_spared_however_others_pass_the_threshold() -> Res
             format!("for _ in $(seq 20); do head -c 5M /dev/zero; sleep 0.4; done >{LOCAL}/fill");
         stage.lab.node.sh(&script).map(drop)
     };
-    innocent_writers_are_spared(
+    an_innocent_writer_is_spared(
         AGENT_ALONE,
         60,
-        &[a_pod_allocates, a_pod_appends, a_daemon_appends],
+        &[
+            (writes_elsewhere, a_daemon_allocates),
+            (overwrites, a_pod_appends),
+            (overwrites, a_daemon_appends),
+        ],
     )
 }
 
