@@ -11,7 +11,7 @@ use rustix::fs::{Mode, OFlags, openat};
 use super::PreallocatedFile;
 use super::extents::written_in;
 use super::file::{Error, OrGone};
-use super::walk::{Entry, birth, file_time, visit};
+use super::walk::{Entry, birth, file_time, is_newborn, visit};
 
 /// For all of a pod's folders on one disk. Its own files are walked in the same turn, and more would
 /// make those figures late. Walking this many takes about 0.2 s.
@@ -45,8 +45,8 @@ impl Sizes {
                 if !entry.kind().is_file() || self.files.insert(file, size).is_some() {
                     return Ok(());
                 }
-                let is_newborn = looked_at.is_some() && born_at >= looked_at;
-                let before = earlier.remove(&file).unwrap_or(if is_newborn { 0 } else { size });
+                let at_first = if is_newborn(born_at, looked_at) { 0 } else { size };
+                let before = earlier.remove(&file).unwrap_or(at_first);
                 let preallocation = entry.preallocation()?;
                 let added = if size > before {
                     written_after(&entry, before, preallocation.is_some())

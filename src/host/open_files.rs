@@ -9,7 +9,7 @@ use std::time::Duration;
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Statx, StatxFlags, statx};
 
 use super::file::{Error, OrGone};
-use super::walk::{birth, device_of, file_time};
+use super::walk::{birth, device_of, file_time, is_newborn};
 use super::{PodCgroup, Root, Tally};
 
 /// Each has a tally for each device.
@@ -53,8 +53,7 @@ impl OpenFiles {
 
         let all = files.values().map(|(tally, _)| *tally);
         let found = files.iter().filter_map(|(id, (tally, born_at))| {
-            let is_newborn = looked_at.is_some() && *born_at >= looked_at;
-            (!seen.contains(id) && !is_newborn).then_some(*tally)
+            (!seen.contains(id) && !is_newborn(*born_at, looked_at)).then_some(*tally)
         });
         let [mut all, mut found] = [Tally::by_device(all), Tally::by_device(found)];
         all.retain(|it| devices.contains(&it.device));

@@ -37,20 +37,23 @@ pub struct Outside {
 }
 
 impl Outside {
-    pub fn read(&self) -> Held {
-        let each = Vec::from_iter(self.cgroups.iter().map(read));
-        Held {
-            memory: each.iter().map(|it| it.memory).sum(),
-            tasks: each.iter().map(|it| it.tasks).sum(),
-        }
+    pub fn read(&self, counts_pids: bool) -> Held {
+        let sum = |read: fn(&PodCgroup) -> Option<u64>| self.cgroups.iter().map(read).sum();
+        Held { memory: sum(memory_in), tasks: if counts_pids { sum(tasks_in) } else { None } }
     }
 }
 
-fn read(cgroup: &PodCgroup) -> Held {
-    let memory = cgroup.memory().map(|it| it.working_set.saturating_sub(it.page_cache));
-    let known =
-        |amount: Result<u64, Error>| amount.ok().or_else(|| (!cgroup.path.exists()).then_some(0));
-    Held { memory: known(memory), tasks: known(cgroup.tasks()) }
+fn memory_in(cgroup: &PodCgroup) -> Option<u64> {
+    known(cgroup, cgroup.memory().map(|it| it.working_set.saturating_sub(it.page_cache)))
+}
+
+fn tasks_in(cgroup: &PodCgroup) -> Option<u64> {
+    known(cgroup, cgroup.tasks())
+}
+
+/// A cgroup that has gone holds nothing.
+fn known(cgroup: &PodCgroup, amount: Result<u64, Error>) -> Option<u64> {
+    amount.ok().or_else(|| (!cgroup.path.exists()).then_some(0))
 }
 
 /// What one search leaves for the next.
@@ -92,7 +95,7 @@ impl OutsideSearch {
             for (_, path) in owned.iter().filter(|(owner, _)| *owner == uid).take(MOST_OF_ONE_POD) {
                 let cgroup =
                     PodCgroup { hierarchy: kubepods.hierarchy.clone(), path: (*path).clone() };
-                let Held { memory: Some(memory), tasks: Some(tasks) } = read(&cgroup) else {
+                let (Some(memory), Some(tasks)) = (memory_in(&cgroup), tasks_in(&cgroup)) else {
                     continue;
                 };
                 let has_just_started = listed.is_some_and(|listed| !listed.contains(*path));

@@ -57,7 +57,7 @@ impl SharedFolders {
     ) -> Result<Vec<Writing>, Error> {
         let devices = disks.devices();
         if self.containers != *running {
-            let mut mounts = mounts_of(&disks.root, cgroup, &devices)?;
+            let mut mounts = mounts_of(&disks.root, &first_pids(cgroup)?, &devices)?;
             mounts.retain(|it| {
                 !is_empty_dir(it) && !running.iter().any(|id| is_image_volume(it, id))
             });
@@ -123,13 +123,15 @@ impl LastLook {
 fn is_kept_out(root: &Root, pod: &PodCgroup, device: u64, folders: &[&Folder]) -> bool {
     let is_contained = |pid: &i32| Task::of_process(root, *pid).is_some_and(|it| it.is_contained);
     let is_apart = |mount: &Mount| folders.iter().all(|it| !it.mount.overlaps(mount));
-    first_pids(pod).is_ok_and(|pids| !pids.is_empty() && pids.iter().all(is_contained))
-        && mounts_of(root, pod, &[device]).is_ok_and(|mounts| mounts.iter().all(is_apart))
+    let Ok(pids) = first_pids(pod) else { return false };
+    !pids.is_empty()
+        && pids.iter().all(is_contained)
+        && mounts_of(root, &pids, &[device]).is_ok_and(|mounts| mounts.iter().all(is_apart))
 }
 
-fn mounts_of(root: &Root, pod: &PodCgroup, devices: &[u64]) -> Result<Vec<Mount>, Error> {
+fn mounts_of(root: &Root, pids: &[i32], devices: &[u64]) -> Result<Vec<Mount>, Error> {
     let mut mounts = Vec::new();
-    for pid in first_pids(pod)? {
+    for &pid in pids {
         mounts.extend(Mount::writable(root, pid, devices)?);
     }
     mounts.sort_by(|one, other| (one.device, &one.root).cmp(&(other.device, &other.root)));

@@ -237,6 +237,11 @@ pub(super) fn birth(stat: &Statx) -> Option<Duration> {
     Some(Duration::new(seconds, stat.stx_btime.tv_nsec))
 }
 
+/// Whether a file is known to be younger than a look that there was.
+pub(super) fn is_newborn(born_at: Option<Duration>, looked_at: Option<Duration>) -> bool {
+    looked_at.is_some() && born_at >= looked_at
+}
+
 /// Now, on the clock of [`birth`].
 pub(super) fn file_time() -> Option<Duration> {
     SystemTime::UNIX_EPOCH.elapsed().ok()

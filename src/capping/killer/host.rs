@@ -138,7 +138,7 @@ impl Host for RealHost {
         let uid = &*pod.uid;
         let unknown = PodSample {
             is_the_agent: self.own_pod.as_deref() == Some(uid),
-            outside: outside.map(Outside::read),
+            outside: outside.map(|it| it.read(counts_pids)),
             ..PodSample::default()
         };
         let Some(cgroups) = &self.cgroups else { return unknown };
