@@ -44,7 +44,7 @@ impl Changes {
         time: Duration,
         now: Instant,
     ) -> u64 {
-        let each = Part::counted_by(shortage.signal())
+        let each = Part::counted_by(shortage.threshold.signal)
             .filter_map(|part| Some(self.0.get(&pod.uid)?.get(&part)?.will_take(part, time, now)));
         each.chain(shortage.next_step_of(pod)).fold(0, u64::saturating_add)
     }

@@ -71,7 +71,7 @@ impl Ledger {
 
     fn entries_for(&self, shortage: &Shortage, now: Instant) -> impl Iterator<Item = &Entry> {
         self.entries.iter().filter(move |entry| {
-            entry.signal == shortage.signal()
+            entry.signal == shortage.threshold.signal
                 && now < entry.expires
                 && shortage.can_wait_for(entry.from, now)
                 && (entry.source != Source::Squeeze || shortage.counts_cache())

@@ -193,7 +193,7 @@ impl Parts {
         };
         let cache = self.get(Part::Cache).filter(|_| shortage.counts_cache());
         let cache = cache.map_or(0, |cache| cache.rise(from_slot, cache_slots));
-        let counted = Part::counted_by(shortage.signal()).filter_map(|part| self.get(part));
+        let counted = Part::counted_by(shortage.threshold.signal).filter_map(|part| self.get(part));
         let amount =
             counted.map(|it| it.rise(from_slot, SLOTS_BEFORE)).fold(cache, u64::saturating_add);
         let over = window.min(now - held.began_at);

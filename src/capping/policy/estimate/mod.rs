@@ -76,7 +76,7 @@ impl Estimates {
     ) -> Vec<Candidate<'a>> {
         let has_grounds = |pod: &Candidate, it: &Shortage| {
             let would_be_ended = rules.act_ahead
-                && !pod.gets_only_the_kubelets_treatment(it.signal())
+                && !pod.gets_only_the_kubelets_treatment(it.threshold.signal)
                 && it.is_reached_within(SQUEEZE_TAKES)
                 && self.changes.will_take(pod, it, SQUEEZE_TAKES, now) > it.headroom()
                 && self.history.growth(it, pods, now)(Some(pod)).amount > 0;

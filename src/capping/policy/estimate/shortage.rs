@@ -86,10 +86,6 @@ impl Shortage {
         new
     }
 
-    pub fn signal(&self) -> Signal {
-        self.threshold.signal
-    }
-
     pub fn resource(&self) -> Resource {
         self.threshold.signal.resource()
     }

@@ -30,7 +30,7 @@ pub fn tabulate<'a>(
     now: Instant,
 ) -> Sheet<'a> {
     let Estimates { ledger, history, changes, .. } = estimates;
-    let (signal, resource) = (shortage.signal(), shortage.resource());
+    let (signal, resource) = (shortage.threshold.signal, shortage.resource());
 
     // A dry run's victims and cache stay, and earn no credit. Yet it must name no pod that a real run
     // would not have needed.

@@ -108,7 +108,7 @@ impl<'a> Forecast<'_, 'a> {
                 ground,
                 shortage,
                 blame: blame.clone(),
-                held: pod.holds(judged.signal()).unwrap_or_default(),
+                held: pod.holds(judged.threshold.signal).unwrap_or_default(),
                 own_growth: table.rows[row].growth,
                 excerpt: excerpt(&sheet, row),
             }));

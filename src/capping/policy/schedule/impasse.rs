@@ -51,12 +51,14 @@ impl Impasse {
             };
             pod.suspicions.get(&resource).filter(is_enough).cloned()
         };
-        let share =
-            |pod: &MeasuredPod| (suspicion(pod).map(|it| it.written), pod.holds(shortage.signal()));
+        let share = |pod: &MeasuredPod| {
+            (suspicion(pod).map(|it| it.written), pod.holds(shortage.threshold.signal))
+        };
         let mut holders: Vec<_> = (pods.iter())
             .filter(|pod| {
                 pod.termination.is_some()
-                    && (suspicion(pod).is_some() || pod.holds(shortage.signal()) >= Some(least))
+                    && (suspicion(pod).is_some()
+                        || pod.holds(shortage.threshold.signal) >= Some(least))
             })
             .collect();
         holders.sort_by_key(|pod| std::cmp::Reverse(share(pod)));

@@ -39,7 +39,7 @@ pub fn due_and_deadline(
 fn wait_for_images(rules: &Rules, shortage: &Shortage, head: Candidate) -> Duration {
     if !shortage.resource().is_disk() {
         Duration::ZERO
-    } else if head.gets_only_the_kubelets_treatment(shortage.signal()) {
+    } else if head.gets_only_the_kubelets_treatment(shortage.threshold.signal) {
         shortage.threshold.grace_period + rules.disk_reclaim_wait
     } else {
         rules.disk_reclaim_wait

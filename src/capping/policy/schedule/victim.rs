@@ -137,7 +137,7 @@ impl Victim {
         let resource = shortage.resource();
         waited >= patience(resource)
             && shortages.concern(resource)
-            && pod.holds(shortage.signal()).is_some_and(|still| still > held / 2)
+            && pod.holds(shortage.threshold.signal).is_some_and(|still| still > held / 2)
     }
 }
 
