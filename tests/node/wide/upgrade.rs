@@ -24,7 +24,7 @@ const VALUES: [&str; 8] = [
 fn an_upgrade_and_a_rollback_keep_each_deadline_and_each_exclusion() -> Result<()> {
     let mut stage = Stage::new(Setup::DEFAULT)?;
     // Only now, when no other test can be building the agent in the same folder.
-    let (checkout, binary) = images::last_release()?;
+    let (checkout, binary) = images::release(images::LAST_RELEASE)?;
     stage.set_up(Setup::NO_AGENT)?;
     stage.lab.node.import(&images::agent_from(&binary, LAST_RELEASE)?)?;
     let old_image = format!("image.tag={LAST_RELEASE}");

@@ -22,6 +22,8 @@ pub use sample::Sample;
 pub enum Benchmark {
     /// The agent's memory and processor time, with 110 and 1,100 pods
     Footprint(footprint::Args),
+    /// Time of start-up, the taint's removal, `status` and `/metrics`, with 110 and 1,100 pods
+    Scale(footprint::scale::Args),
     /// Memory, descriptors and metric series while 10,000 pods come and go
     Soak(footprint::soak::Args),
     /// Requests of an idle agent with all jobs on, beside the last release
@@ -52,6 +54,7 @@ impl Benchmark {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Footprint(args) => args.run(),
+            Self::Scale(args) => args.run(),
             Self::Soak(args) => args.run(),
             Self::Idle(args) => args.run(),
             Self::Outage(args) => args.run(),

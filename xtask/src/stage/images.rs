@@ -53,18 +53,15 @@ pub fn agent_from(binary: &Path, tag: &str) -> Result<Vec<u8>> {
     image::archive(&format!("{AGENT_REPOSITORY}:{tag}"), files.path(), &["/gracecap"])
 }
 
-/// The checkout and the binary of the last release, built in the cache from git's history.
-pub fn last_release() -> Result<(PathBuf, PathBuf)> {
-    let checkout = cache_dir().join(LAST_RELEASE);
+/// The checkout and the binary of a commit, built in the cache from git's history.
+pub fn release(commit: &str) -> Result<(PathBuf, PathBuf)> {
+    let checkout = cache_dir().join(commit);
     let binary = checkout.join("gracecap");
     if !binary.exists() {
         fs::create_dir_all(&checkout)?;
         let archive = checkout.join("source.tar");
         let mut git = Command::new("git");
-        git.current_dir(project_root())
-            .args(["archive", LAST_RELEASE, "-o"])
-            .arg(&archive)
-            .read()?;
+        git.current_dir(project_root()).args(["archive", commit, "-o"]).arg(&archive).read()?;
         Command::new("tar").arg("-xf").arg(archive).current_dir(&checkout).read()?;
         fs::copy(build(&checkout)?, &binary)?;
     }

@@ -27,7 +27,7 @@ pub struct Args {
 impl Args {
     pub fn run(self) -> Result<()> {
         // The agent is built last, since both builds leave their binary in one place.
-        let last_release = images::last_release()?.1;
+        let last_release = images::release(images::LAST_RELEASE)?.1;
         let binaries = [("gracecap", images::agent_binary()?), ("last-release", last_release)];
         let lab = lab::up_api(&Options::default())?;
         let mut node = Node::create(&lab)?;

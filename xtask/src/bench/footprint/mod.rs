@@ -3,9 +3,11 @@
 
 pub mod idle;
 mod node;
+pub mod scale;
 pub mod soak;
 mod subject;
 
+use std::path::Path;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -15,10 +17,8 @@ use serde_json::Value;
 use super::Sample;
 use crate::lab::{self, Options};
 use node::Node;
-use subject::{Binary, Subject, kibibytes};
+use subject::{Builds, Subject, kibibytes};
 
-/// The agent samples faster as memory runs short, so every machine is given the same room.
-const HEADROOM_KIB: u64 = 4 << 20;
 const EVERY_FEATURE: [&str; 5] = [
     "--wait-for=csi-driver=disk",
     "--restore-taint",
@@ -26,6 +26,8 @@ const EVERY_FEATURE: [&str; 5] = [
     "--enforce-overdue",
     "--exclude-selector=app=database",
 ];
+/// For the work that follows a start or a delete, which is no running cost.
+const SETTLING: Duration = Duration::from_secs(3);
 const PROBE_PERIOD: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
@@ -33,56 +35,79 @@ pub struct Args {
     /// How many agents to measure, side by side
     #[arg(long, default_value_t = 10)]
     runs: usize,
-    /// The length of each of the three measurements of CPU; settings are reloaded once a minute
+    /// The room above the memory threshold, in MiB. The agent looks more often as that shrinks
+    #[arg(long, default_value_t = 4096)]
+    room: u64,
+    /// The length of each of the four measurements of CPU; settings are reloaded once a minute
     #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..))]
     minutes: u32,
     /// Measure memory alone, which takes seconds
     #[arg(long)]
     no_cpu: bool,
     #[command(flatten)]
-    binary: Binary,
+    builds: Builds,
+}
+
+/// Agents of one build, with the same flags.
+struct Group {
+    name: String,
+    agents: Vec<Subject>,
 }
 
 impl Args {
     pub fn run(self) -> Result<()> {
-        let binary = self.binary.path()?;
+        let builds = self.builds.paths()?;
         let lab = lab::up_api(&Options::default())?;
         let node = Node::create(&lab)?;
-        let start = |flag: &str| -> Result<Vec<_>> {
+        let start = |name: &str, binary: &Path, flag: &str| -> Result<_> {
             let flags = [&EVERY_FEATURE[..], &[flag]].concat();
-            (0..self.runs).map(|_| Subject::start(&binary, &node, &flags)).collect()
+            let agents = (0..self.runs).map(|_| Subject::start(binary, &node, &flags));
+            Ok(Group { name: name.into(), agents: agents.collect::<Result<_>>()? })
+        };
+        let start_each = || -> Result<Vec<_>> {
+            let threshold = threshold_with_room(self.room)?;
+            builds.iter().map(|(name, binary)| start(name, binary, &threshold)).collect()
         };
         let pods = node.add_pods(0..110, true)?;
         println!("a pod is {} bytes of JSON", node.size_of(&pods[0])?);
 
-        let level = kibibytes("/proc/meminfo", "MemAvailable")?.saturating_sub(HEADROOM_KIB);
-        let threshold = format!("--min-mem-available={level}Ki");
-        let (agents, taint_only) = (start(&threshold)?, start("--no-pressure")?);
+        let mut groups = start_each()?;
+        groups.push(start("--no-pressure", &builds[0].1, "--no-pressure")?);
         let measure = |what: &str, probed: bool| -> Result<()> {
             if self.no_cpu {
                 return Ok(());
             }
-            let [full, floor] = millicores([&agents, &taint_only], self.minutes, probed)?;
-            println!("millicores, 110 pods, {what}: {full:.2}; --no-pressure: {floor:.2}");
+            sleep(SETTLING);
+            println!("millicores, 110 pods, {what}");
+            let each = groups.iter().zip(millicores(&groups, self.minutes, probed)?);
+            each.for_each(|(group, used)| println!("  {}: {used:.2}", group.name));
             Ok(())
         };
         measure("idle", false)?;
         measure("probed and scraped", true)?;
         node.delete(&pods[..1], None)?;
         measure("one terminating", false)?;
-        println!("peak RSS in MiB, --no-pressure: {:.1}", memory(&taint_only, "VmHWM")?);
-        report_memory(&agents, 110)?;
-        drop((agents, taint_only));
+        groups[..builds.len()].iter().try_for_each(|group| report_memory(group, 110))?;
+        println!("peak RSS in MiB, --no-pressure: {:.1}", memory(&groups[builds.len()], "VmHWM")?);
+        node.delete(&pods[1..20], None)?;
+        measure("twenty terminating", false)?;
+        drop(groups);
 
         // New agents, because the first list is when a large node costs most.
         node.add_pods(110..1100, true)?;
-        report_memory(&start(&threshold)?, 1100)
+        start_each()?.iter().try_for_each(|group| report_memory(group, 1100))
     }
 }
 
+/// The flag that leaves an agent this many MiB above its threshold, whatever the machine has.
+fn threshold_with_room(room: u64) -> Result<String> {
+    let level = kibibytes("/proc/meminfo", "MemAvailable")?.saturating_sub(room << 10);
+    Ok(format!("--min-mem-available={level}Ki"))
+}
+
 /// With `probed`, both probes come every 10 s and a scrape every 30 s.
-fn millicores(groups: [&[Subject]; 2], minutes: u32, probed: bool) -> Result<[Sample; 2]> {
-    let agents = || groups.iter().copied().flatten();
+fn millicores(groups: &[Group], minutes: u32, probed: bool) -> Result<Vec<Sample>> {
+    let agents = || groups.iter().flat_map(|group| &group.agents);
     let cpu_times = || agents().map(Subject::cpu_time).collect::<Result<Vec<_>>>();
     let (before, start) = (cpu_times()?, Instant::now());
     for round in 1..=minutes * 6 {
@@ -96,26 +121,29 @@ fn millicores(groups: [&[Subject]; 2], minutes: u32, probed: bool) -> Result<[Sa
     }
     let (after, elapsed) = (cpu_times()?, start.elapsed());
     let mut used = after.iter().zip(before).map(|(after, before)| *after - before);
-    Ok(groups.map(|group| {
-        used.by_ref().take(group.len()).map(|time| 1e3 * time.div_duration_f64(elapsed)).collect()
-    }))
+    let each = groups.iter().map(|group| {
+        let own = used.by_ref().take(group.agents.len());
+        own.map(|time| 1e3 * time.div_duration_f64(elapsed)).collect()
+    });
+    Ok(each.collect())
 }
 
-fn report_memory(agents: &[Subject], pods: usize) -> Result<()> {
+fn report_memory(group: &Group, pods: usize) -> Result<()> {
+    let Group { name, agents } = group;
     agents.iter().try_for_each(|agent| agent.get("/metrics").map(drop))?;
-    let running = memory(agents, "VmHWM")?;
+    let running = memory(group, "VmHWM")?;
     // This measures and ranks every pod, as a decision under pressure does.
     for agent in agents {
         let status: Value = serde_json::from_str(&agent.get("/status")?)?;
         let ranked = status["ranking"].as_array().context("the status has no ranking")?.len();
         ensure!(ranked == pods, "the agent ranks {ranked} of {pods} pods");
     }
-    println!("peak RSS in MiB, {pods} pods: {running:.1}");
-    println!("  after `gracecap status`: {:.1}", memory(agents, "VmHWM")?);
-    println!("  of which the program's file: {:.1}", memory(agents, "RssFile")?);
+    println!("peak RSS in MiB, {pods} pods, {name}: {running:.1}");
+    println!("  after `gracecap status`: {:.1}", memory(group, "VmHWM")?);
+    println!("  of which the program's file: {:.1}", memory(group, "RssFile")?);
     Ok(())
 }
 
-fn memory(agents: &[Subject], field: &str) -> Result<Sample> {
-    agents.iter().map(|agent| agent.memory(field)).collect()
+fn memory(group: &Group, field: &str) -> Result<Sample> {
+    group.agents.iter().map(|agent| agent.memory(field)).collect()
 }

@@ -21,6 +21,27 @@ pub struct Binary {
     binary: Option<PathBuf>,
 }
 
+/// The builds to measure side by side.
+#[derive(clap::Args)]
+pub struct Builds {
+    #[command(flatten)]
+    binary: Binary,
+    /// Measure the agent of this commit too, in the same run
+    #[arg(long, value_name = "COMMIT")]
+    beside: Option<String>,
+}
+
+impl Builds {
+    /// Each with its name, and the one under test first.
+    pub fn paths(self) -> Result<Vec<(String, PathBuf)>> {
+        // That one is built last, since both builds leave their binary in one place.
+        let earlier =
+            self.beside.map(|it| anyhow::Ok((it.clone(), stage::images::release(&it)?.1)));
+        let earlier = earlier.transpose()?;
+        Ok([("gracecap".into(), self.binary.path()?)].into_iter().chain(earlier).collect())
+    }
+}
+
 impl Binary {
     pub fn path(self) -> Result<PathBuf> {
         self.binary.map_or_else(stage::images::agent_binary, Ok)
@@ -29,24 +50,27 @@ impl Binary {
 
 pub struct Subject {
     process: Child,
-    address: SocketAddr,
+    pub address: SocketAddr,
 }
 
 impl Subject {
     /// Returns once it is ready.
     pub fn start(binary: &Path, node: &Node, flags: &[&str]) -> Result<Self> {
+        let subject = Self::spawn(binary, node, flags)?;
+        wait_for("the agent to be ready", 60, || subject.get("/readyz").map(Some))
+            .with_context(|| format!("its log is {}", log_path(subject.address).display()))?;
+        Ok(subject)
+    }
+
+    pub fn spawn(binary: &Path, node: &Node, flags: &[&str]) -> Result<Self> {
         let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-        let log_path = run_dir().join(format!("agent-{}.log", address.port()));
-        let log = File::create(&log_path)?;
+        let log = File::create(log_path(address))?;
         let mut command = node.lab.command(binary);
         command.args(["run", "--dry-run", "--node-name", node::NAME]).args(flags);
         command.arg(format!("--listen={address}"));
         command.arg(format!("--kubelet-url=http://{}", node.kubelet.address));
         command.arg("--host-root").arg(node.root.path()).stdout(log.try_clone()?).stderr(log);
-        let subject = Self { process: command.spawn()?, address };
-        wait_for("the agent to be ready", 60, || subject.get("/readyz").map(Some))
-            .with_context(|| format!("its log is {}", log_path.display()))?;
-        Ok(subject)
+        Ok(Self { process: command.spawn()?, address })
     }
 
     pub fn get(&self, path: &str) -> Result<String> {
@@ -76,6 +100,10 @@ impl Drop for Subject {
         // An error means that it has already ended.
         let _ = self.process.kill().and_then(|()| self.process.wait());
     }
+}
+
+fn log_path(address: SocketAddr) -> PathBuf {
+    run_dir().join(format!("agent-{}.log", address.port()))
 }
 
 pub fn kibibytes(file: &str, field: &str) -> Result<u64> {
