@@ -50,7 +50,7 @@ pub struct Flags {
     /// Watch and kill at real-time priority while a terminating pod is at risk, so that pods which
     /// keep every processor busy cannot delay that
     ///
-    /// It needs CAP_SYS_NICE. Without that the agent runs at ordinary priority, with a wider margin.
+    /// It needs CAP_SYS_NICE. If the kernel refuses, the agent warns and uses a wider margin.
     #[arg(long, env = "GRACECAP_REAL_TIME", switch = true)]
     pub(super) real_time: bool,
 

@@ -45,7 +45,7 @@ pub use outside::{Held, Outside, OutsideSearch, Runner};
 pub use pids::available_pids;
 pub use pod_disk::{PodDisk, PodFiles, Trail};
 pub use processes::{ContainerCgroup, PodCgroup};
-pub use real_time::set_real_time;
+pub use real_time::{RealTime, Thread};
 pub use release::Release;
 pub use resident::lock_program;
 pub use root::Root;

@@ -2,17 +2,18 @@
 
 use std::io;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
+use std::thread;
 
 use super::Queue;
 use super::host::Host;
+use super::releaser::Releaser;
 use super::tracked::TrackedPods;
 use crate::capping::policy::{Candidate, Stop};
 use crate::cluster::Pod;
 use crate::cluster::pod::Call;
 use crate::host::{self, ContainerCgroup, PodCgroup, Reception, Release, Root, Signaller};
 
-/// Squeezes, or releases, that may wait for their turn. One that is pushed out is asked for again.
+/// Squeezes that may wait for their turn. One that is pushed out is asked for again.
 const QUEUE: usize = 4;
 
 /// A dry run holds nothing that can touch a pod.
@@ -65,43 +66,37 @@ pub struct RealEnforcer {
     signaller: Signaller,
     /// With the pod's UID.
     squeezes: Queue<(String, PodCgroup)>,
-    releases: Queue<Release>,
+    releaser: Releaser,
 }
 
 impl Mode<RealEnforcer> {
     /// `squeezed` is called on another thread with the pod's UID and the outcome of each squeeze.
-    /// Also returns the thread that takes a victim's memory back.
     pub fn new(
         dry_run: bool,
         root: Root,
         squeezed: impl Fn(String, Result<u64, String>) + Send + 'static,
-    ) -> io::Result<(Self, Option<JoinHandle<()>>)> {
+    ) -> io::Result<Self> {
         if dry_run {
-            return Ok((Self::DryRun, None));
+            return Ok(Self::DryRun);
         }
-        let node = root.clone();
-        let (squeezes, _) = worker("squeeze", move |(uid, cgroup): (String, PodCgroup)| {
-            squeezed(uid, cgroup.squeeze_cache(&node).map_err(|it| it.to_string()));
+        let squeezes = Queue::<(String, PodCgroup)>::of_latest(QUEUE);
+        let (inbox, node) = (squeezes.clone(), root.clone());
+        thread::Builder::new().name("squeeze".into()).spawn(move || {
+            loop {
+                let (uid, cgroup) = inbox.receive();
+                squeezed(uid, cgroup.squeeze_cache(&node).map_err(|it| it.to_string()));
+            }
         })?;
-        let (releases, releasing) = worker("release", Release::take_memory)?;
-        let enforcer = RealEnforcer { signaller: Signaller::new(root), squeezes, releases };
-        Ok((Self::Live(enforcer), Some(releasing)))
+        let (signaller, releaser) = (Signaller::new(root), Releaser::spawn()?);
+        Ok(Self::Live(RealEnforcer { signaller, squeezes, releaser }))
     }
-}
 
-/// A thread for work that blocks in the kernel.
-fn worker<T: Send + 'static>(
-    name: &str,
-    work: impl Fn(T) + Send + 'static,
-) -> io::Result<(Queue<T>, JoinHandle<()>)> {
-    let queue = Queue::of_latest(QUEUE);
-    let inbox = queue.clone();
-    let thread = thread::Builder::new().name(name.into()).spawn(move || {
-        loop {
-            work(inbox.receive());
+    pub fn releaser(&self) -> Option<Releaser> {
+        match self {
+            Self::DryRun => None,
+            Self::Live(enforcer) => Some(enforcer.releaser.clone()),
         }
-    })?;
-    Ok((queue, thread))
+    }
 }
 
 impl RealEnforcer {
@@ -126,7 +121,7 @@ impl RealEnforcer {
     fn kill(&self, cgroup: &ContainerCgroup) -> Result<(), host::Error> {
         let release = Release::prepare(cgroup);
         let outcome = self.signaller.kill(cgroup);
-        self.releases.send(release);
+        self.releaser.take_memory(release);
         outcome
     }
 

@@ -71,8 +71,6 @@ pub enum Notice {
         action: Action,
         cause: String,
     },
-    /// The kernel has refused real-time priority, at start-up.
-    NoRealTime(std::io::Error),
     /// A named part began or ceased to fail.
     Problem(&'static str, Option<String>),
 }

@@ -17,6 +17,7 @@ mod outcomes;
 mod priority;
 mod problems;
 mod queue;
+mod releaser;
 mod rules;
 mod runners;
 mod snapshot;

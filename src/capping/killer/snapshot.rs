@@ -10,13 +10,16 @@ use super::turn::Killer;
 use crate::capping::policy::{MeasuredPod, Policy};
 use crate::cluster::Pod;
 use crate::eviction::Threshold;
-use crate::host::{PodCgroup, Root};
+use crate::host::{PodCgroup, RealTime, Root};
 use crate::kubelet::Settings;
 
 pub struct Snapshot {
     pub at: Instant,
     pub policy: Policy,
     pub settings: Settings,
+    /// What the kernel grants. With none, it has refused if `wants_real_time` is set.
+    pub real_time: Option<RealTime>,
+    pub wants_real_time: bool,
     pub thresholds: Vec<(Threshold, String)>,
     pub pods: Vec<MeasuredPod>,
     pub root: Root,
@@ -55,6 +58,8 @@ impl Killer {
             at,
             policy,
             settings: self.settings.clone(),
+            real_time: self.real_time,
+            wants_real_time: self.flags.real_time,
             thresholds: thresholds(&self.settings, &self.spaces),
             objects: objects.collect(),
             disk_bytes: disk_bytes.collect(),

@@ -36,19 +36,12 @@ pub fn spawn(
     let mut searches =
         SearchThread::spawn(root.clone(), move |found| from_searches.send(Input::Searched(found)))?;
     let squeezed = move |uid, outcome| from_squeezes.send(Input::Squeezed(uid, outcome));
-    let (mut mode, releasing) = Mode::new(flags.dry_run, root.clone(), squeezed)?;
+    let mut mode = Mode::new(flags.dry_run, root.clone(), squeezed)?;
+    let mut priority = flags.real_time.then(|| Priority::new(mode.releaser()));
     let (mut host, mut killer) = (RealHost::new(root), Killer::new(flags, settings));
     // The receiver goes only at shutdown.
     let tell = move |notice| drop(notices.send(notice));
     thread::Builder::new().name("killer".into()).spawn(move || {
-        let mut priority = None;
-        if killer.flags.real_time {
-            match Priority::claim(releasing) {
-                Ok(granted) => priority = Some(granted),
-                Err(cause) => tell(Notice::NoRealTime(cause)),
-            }
-        }
-        killer.grant_real_time(priority.is_some());
         loop {
             heartbeat();
             killer.turn(&mut host, &mut mode).into_iter().for_each(&tell);
@@ -57,10 +50,11 @@ pub fn spawn(
                 searches.follow(killer.search_plan(&host));
             }
             let now = Instant::now();
-            if let Some(priority) = &mut priority {
-                killer
-                    .problems
-                    .note("real-time", priority.set(killer.policy.pace().is_urgent(now)));
+            let is_urgent = killer.policy.pace().is_urgent(now);
+            if let Some(grant) = priority.as_mut().and_then(|it| it.follow(is_urgent, now)) {
+                killer.note_grant(grant);
+                // The margin may have changed, and a refusal is to be reported at once.
+                continue;
             }
             let mut wake = killer.next_wake(now);
             if !host.kill_path_works() {

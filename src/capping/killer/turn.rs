@@ -8,6 +8,7 @@ use super::enforce::{Delivery, Enforcer, Mode, Target};
 use super::host::Host;
 use super::measure::measure;
 use super::outcomes::Outcomes;
+use super::priority::Grant;
 use super::problems::Problems;
 use super::rules::rules;
 use super::runners::SearchPlan;
@@ -18,6 +19,7 @@ use crate::capping::capacity::above_capacity;
 use crate::capping::policy::{Act, Blame, Decision, DiskPace, MeasuredPod, Policy};
 use crate::cluster::Pod;
 use crate::eviction::Resource;
+use crate::host::RealTime;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
 
 /// A rollout changes many terminating pods at once, and each decision measures every pod. A
@@ -35,7 +37,8 @@ pub struct Killer {
     version: KubeletVersion,
     /// What follows from the version and the settings.
     kubelet: Behaviour,
-    is_real_time: bool,
+    /// What the kernel granted when it was last asked.
+    pub(super) real_time: Option<RealTime>,
     pub(super) policy: Policy,
     pub(super) pods: TrackedPods,
     pub(super) spaces: Spaces,
@@ -62,7 +65,7 @@ impl Killer {
             heard: Vec::new(),
             news_due: None,
             decided_at: None,
-            is_real_time: false,
+            real_time: None,
             planned: None,
             flags,
             settings,
@@ -71,9 +74,9 @@ impl Killer {
         }
     }
 
-    /// Says whether the kernel lets it run in real time, which decides how long a kill needs.
-    pub fn grant_real_time(&mut self, is_granted: bool) {
-        self.is_real_time = is_granted;
+    /// Whether it may run in real time decides how long a kill needs.
+    pub fn note_grant(&mut self, grant: Grant) {
+        self.real_time = self.problems.note("real-time", grant);
         self.renew_rules();
     }
 
@@ -301,7 +304,7 @@ impl Killer {
 
     fn renew_rules(&mut self) {
         self.kubelet = self.version.behaviour(&self.settings.feature_gates);
-        let Self { flags, settings, kubelet, spaces, is_real_time, .. } = self;
-        self.policy.set_rules(rules(flags, settings, *kubelet, spaces, *is_real_time));
+        let Self { flags, settings, kubelet, spaces, real_time, .. } = self;
+        self.policy.set_rules(rules(flags, settings, *kubelet, spaces, real_time.is_some()));
     }
 }

@@ -90,10 +90,6 @@ impl Announcer {
                         "signal failed; trying again"
                     );
                 }
-                Notice::NoRealTime(cause) => {
-                    let note = "real time needs CAP_SYS_NICE, and a kernel that grants it to pods";
-                    tracing::info!(%cause, note, "running at ordinary priority");
-                }
                 Notice::Problem(part, problem) => self.problem(part, problem),
             }
         }

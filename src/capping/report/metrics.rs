@@ -8,6 +8,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use crate::capping::killer::Snapshot;
 use crate::capping::policy::{CapReason, Liveness, Rule, protect_can_win};
 use crate::eviction::{Resource, Signal, Threshold};
+use crate::host::RealTime;
 use crate::kubelet::Source;
 use crate::observe::{Labels, Metrics};
 
@@ -102,6 +103,8 @@ pub struct Gauges {
     cap: Gauge,
     protect_can_win: Gauge,
     cannot_help: Gauge,
+    real_time: Family<Labels<1>, Gauge>,
+    real_time_refused: Gauge,
     terminating: Gauge,
     terminating_memory: Gauge,
     terminating_disk: Gauge,
@@ -143,6 +146,14 @@ impl Gauges {
             cannot_help: gauge(
                 "cannot_help",
                 "1 from a CannotHelp Event until no threshold is short",
+            ),
+            real_time: by_one(
+                "real_time_granted",
+                "1 for the scheduling policy that the kernel grants while a terminating pod is at risk",
+            ),
+            real_time_refused: gauge(
+                "real_time_refused",
+                "1 while the agent asks for real-time priority, and the kernel grants none",
             ),
             terminating: gauge("terminating_pods", "Terminating pods that still have processes"),
             terminating_memory: gauge(
@@ -188,6 +199,12 @@ impl Gauges {
             let in_use = source == settings.source;
             self.source.get_or_create(&[("source", source.name().into())]).set(in_use.into());
         }
+        for it in RealTime::ALL {
+            let is_granted = snapshot.real_time == Some(it);
+            self.real_time.get_or_create(&[("policy", it.name().into())]).set(is_granted.into());
+        }
+        let is_refused = snapshot.wants_real_time && snapshot.real_time.is_none();
+        self.real_time_refused.set(is_refused.into());
         self.cannot_help.set(policy.cannot_help().into());
         self.stale.set(settings.stale.into());
         self.cap.set(settings.max_pod_grace_period);

@@ -19,7 +19,9 @@ use crate::cluster::pod::StoredDeletion;
 use crate::cluster::pod::tests::pod_from;
 use crate::cluster::{Deletion, Pod};
 use crate::eviction::{Amount, Filesystem, Reading, Readings, Signal, Threshold};
-use crate::host::{Enlarged, Held, MemoryUse, Outside, PodCgroup, PodDisk, Space, Tally, Writing};
+use crate::host::{
+    Enlarged, Held, MemoryUse, Outside, PodCgroup, PodDisk, RealTime, Space, Tally, Writing,
+};
 use crate::kubelet::{Behaviour, Origin, Settings, Source};
 
 /// A walk takes this long, so its figure is older than the free space that comes with it.
@@ -63,7 +65,9 @@ impl Gracecap {
         }
         static DEFAULTS: LazyLock<Flags> = LazyLock::new(|| Words::parse_from(["gracecap"]).flags);
         let mut killer = Killer::new(Flags { act_ahead, ..DEFAULTS.clone() }, settings(history));
-        killer.grant_real_time(history.lateness == 0.0);
+        if history.lateness == 0.0 {
+            killer.note_grant(Ok(RealTime::RoundRobin));
+        }
         Self {
             killer,
             plan: None,

@@ -86,7 +86,7 @@ impl Node {
         let settings = args.load_settings().unwrap().settings().clone();
         let (outcomes, squeezed) = mpsc::channel();
         let tell = move |_, it| drop(outcomes.send(it));
-        let (mode, _) = Mode::new(args.capping.dry_run, tree.root(), tell).unwrap();
+        let mode = Mode::new(args.capping.dry_run, tree.root(), tell).unwrap();
         let host = Paused(RealHost::new(tree.root()), Instant::now());
         let node = Self { killer: Killer::new(args.capping, settings), tree, host, mode, squeezed };
         node.set_available(1000);
