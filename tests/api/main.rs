@@ -7,6 +7,7 @@ mod gates;
 mod monitoring;
 mod outages;
 mod races;
+mod real_time;
 mod refusals;
 mod removal;
 mod restore;

@@ -1,65 +1,97 @@
 //! The kill, and nothing else, goes ahead of the pods, and only while a drain is at risk.
 
-use anyhow::Result;
-use xtask::stage::{NO_PRESSURE, Setup, Spec, Stage};
+use anyhow::{Result, ensure};
+use xtask::stage::{NO_PRESSURE, Setup, Spec, Stage, seccomp};
 use xtask::{holds_for, wait_for};
 
 use crate::record::assert_capped;
 
-const REFUSAL: &str = "running at ordinary priority";
-const HURRIED: &str = "killer SCHED_RR|SCHED_RESET_ON_FORK\nrelease SCHED_RR|SCHED_RESET_ON_FORK";
+const THRESHOLD: &str = "minMemAvailable=700Mi";
+const REFUSAL: &str = "real-time: the kernel refuses";
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
 fn two_threads_run_in_real_time_while_a_drain_is_at_risk() -> Result<()> {
-    let stage = Stage::new(Setup::with_values(&["minMemAvailable=700Mi"]))?;
-    assert!(!stage.agent().log()?.contains(REFUSAL));
-    assert_a_drain_is_ended(&stage, HURRIED)?;
-    wait_for("ordinary priority", 30, || Ok(real_time_threads(&stage)?.is_empty().then_some(())))
+    let stage = Stage::new(Setup::with_values(&[THRESHOLD]))?;
+    assert_a_drain_is_ended(&stage, Some("SCHED_RR"))?;
+    assert!(!is_refused(&stage)?);
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask test"]
+fn a_deadline_serves_where_round_robin_is_refused_and_its_reservation_is_given_back() -> Result<()>
+{
+    let stage = Stage::new(Setup::with_values(&[seccomp::NO_ROUND_ROBIN, THRESHOLD]))?;
+    assert_a_drain_is_ended(&stage, Some("SCHED_DEADLINE"))?;
+    assert!(!is_refused(&stage)?);
+    wait_for("the kernel to hold no reservation", 30, || {
+        let script = "awk '/total_bw/ { print $3 / 1048576; exit }' /sys/kernel/debug/sched/debug";
+        let processors: f64 = stage.lab.node.sh(script)?.trim().parse()?;
+        // Newer kernels reserve a little for themselves.
+        ensure!(processors < 0.3, "it holds {processors} processors");
+        Ok(true)
+    })
 }
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
-fn real_time_that_is_refused_or_turned_off_costs_no_kill_and_is_no_warning() -> Result<()> {
+fn real_time_that_is_refused_or_turned_off_costs_no_kill_and_only_a_refusal_warns() -> Result<()> {
     let mut stage = Stage::new(Setup::with_values(&[
         "securityContext.capabilities.add={DAC_READ_SEARCH,KILL}",
-        "minMemAvailable=700Mi",
+        THRESHOLD,
     ]))?;
-    assert_a_drain_is_ended(&stage, "")?;
-    assert_eq!(stage.agent().log()?.matches(REFUSAL).count(), 1);
-    assert!(!stage.agent().get("/readyz")?.contains("real"));
+    assert!(is_refused(&stage)?);
+    assert_a_drain_is_ended(&stage, None)?;
+    assert_eq!(stage.agent().log()?.matches("the kernel refuses").count(), 1);
 
     stage.clear()?;
     stage.set_up(Setup::with_values(&[
         "securityContext.capabilities.add={DAC_READ_SEARCH,KILL,SYS_NICE}",
         "realTime=false",
-        "minMemAvailable=700Mi",
+        THRESHOLD,
     ]))?;
-    assert_a_drain_is_ended(&stage, "")
+    assert_a_drain_is_ended(&stage, None)?;
+    assert!(!is_refused(&stage)?);
+    Ok(())
 }
 
-/// `at_risk` is what `real_time_threads` gives while the drain is close to the threshold.
-fn assert_a_drain_is_ended(stage: &Stage, at_risk: &str) -> Result<()> {
+/// By `status` and by the metric alike.
+fn is_refused(stage: &Stage) -> Result<bool> {
+    let is_warned_of = stage.agent().status()?["warnings"].to_string().contains(REFUSAL);
+    assert_eq!(stage.agent().metric("real_time_refused", &[])?, f64::from(is_warned_of));
+    Ok(is_warned_of)
+}
+
+/// Both threads have this `policy` while the drain is close to the threshold, and only then.
+fn assert_a_drain_is_ended(stage: &Stage, policy: Option<&str>) -> Result<()> {
     let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
-    assert_eq!(real_time_threads(stage)?, "");
+    await_real_time_threads(stage, "")?;
     drain.drain()?;
     holds_for("the pod lives", 2, || Ok(drain.is_alive()))?;
-    assert_eq!(real_time_threads(stage)?, at_risk);
+    let both = policy.map(|it| format!("killer {it}\nrelease {it}"));
+    await_real_time_threads(stage, &both.unwrap_or_default())?;
+    if let Some(policy) = policy {
+        assert_eq!(stage.agent().metric("real_time_granted", &[("policy", policy)])?, 1.0);
+    }
     drain.begin(&format!("leave {NO_PRESSURE}"))?;
     drain.await_death(30)?;
     assert_capped(&drain, "Unblock", &["MemAvailable"])?;
     assert!(healthy.is_unharmed()?);
-    Ok(())
+    await_real_time_threads(stage, "")
 }
 
-/// A line for each thread whose policy is not the ordinary one, with its name and that policy.
-/// The thread of a walk may be gone before it is read.
-fn real_time_threads(stage: &Stage) -> Result<String> {
+/// `expected` has a line for each thread whose policy is not the ordinary one, with its name and that policy.
+fn await_real_time_threads(stage: &Stage, expected: &str) -> Result<()> {
     let script = format!(
         "cd /proc/{}/task && for id in *; do
-            echo $(cat $id/comm) $(chrt --pid $id | grep -o 'SCHED.*')
+            echo $(cat $id/comm) $(chrt --pid $id | grep -o 'policy: SCHED_[A-Z]*' | cut -c9-)
         done 2>/dev/null | grep SCHED | grep -v SCHED_OTHER | sort",
         stage.agent().pid()?
     );
-    Ok(stage.lab.node.sh(&script)?.trim().to_owned())
+    wait_for(&format!("the threads in real time to be {expected:?}"), 30, || {
+        let found = stage.lab.node.sh(&script)?;
+        ensure!(found.trim() == expected, "they are {found:?}");
+        Ok(true)
+    })
 }

@@ -85,6 +85,10 @@ impl Agent {
         Ok(value.with_context(|| format!("no {series} in\n{page}"))?.parse()?)
     }
 
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
     /// The ids of its threads.
     pub fn threads(&self) -> Result<BTreeSet<OsString>> {
         let tasks = fs::read_dir(format!("/proc/{}/task", self.child.id()))?;

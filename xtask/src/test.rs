@@ -15,7 +15,7 @@ const NODE_THREADS: usize = 256;
 
 /// The node tests that gate a change: each promise, each kind of threshold and the chart, on the
 /// fewest setups. The others would take an hour more, so `cargo xtask matrix` runs them.
-const GATE: [&str; 22] = [
+const GATE: [&str; 23] = [
     "causes::a_steady_drain",
     "causes::of_two_growers",
     "chart::install_removes_the_taint",
@@ -33,6 +33,7 @@ const GATE: [&str; 22] = [
     "not_forgotten::",
     "on_call::status_names",
     "owners::",
+    "real_time::a_deadline",
     "reserved::a_guaranteed",
     "stateful::one_that_heads",
     "stateful::redis",

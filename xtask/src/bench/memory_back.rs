@@ -11,24 +11,16 @@ use super::Sample;
 use super::reaction::{SETUP, THRESHOLD};
 use super::stopwatch::{CROSSED, Trace, filler, start_trace};
 use crate::lab::Choice;
-use crate::stage::{LabPod, Spec, Stage};
+use crate::stage::{LabPod, Spec, Stage, seccomp};
 use crate::wait_for;
 
-/// Each with its chart values.
-const CONTENDERS: [(&str, &[&str]); 3] = [
-    ("gracecap", &[]),
+/// Each with its chart values. The first two are what the defaults give, on one kernel or another.
+const CONTENDERS: [(&str, &[&str]); 4] = [
+    ("gracecap with SCHED_RR", &[]),
+    ("gracecap with SCHED_DEADLINE", &[seccomp::NO_ROUND_ROBIN]),
     ("gracecap at ordinary priority", &["realTime=false"]),
-    (
-        "gracecap without process_mrelease",
-        &[
-            "securityContext.seccompProfile.type=Localhost",
-            "securityContext.seccompProfile.localhostProfile=no-release.json",
-        ],
-    ),
+    ("gracecap without process_mrelease", &[seccomp::NO_RELEASE]),
 ];
-/// Answers as a kernel that lacks the call does.
-const NO_RELEASE: &str = r#"{"defaultAction": "SCMP_ACT_ALLOW", "syscalls":
-    [{"names": ["process_mrelease"], "action": "SCMP_ACT_ERRNO", "errnoRet": 38}]}"#;
 
 /// The most eager settings that it takes. It has no threshold on free memory.
 const OOMD: &str = r"set -e; mkdir -p /run/systemd/oomd.conf.d
@@ -53,6 +45,9 @@ pub struct Args {
     /// Leave out systemd-oomd
     #[arg(long)]
     no_oomd: bool,
+    /// Leave out the agent at ordinary priority, and without `process_mrelease`
+    #[arg(long)]
+    no_handicaps: bool,
     #[command(flatten)]
     lab: Choice,
 }
@@ -61,7 +56,6 @@ impl Args {
     pub fn run(self) -> Result<()> {
         let _lab = self.lab.up()?;
         let stage = Stage::new(SETUP)?;
-        stage.lab.node.put("/var/lib/kubelet/seccomp/no-release.json", NO_RELEASE.as_bytes())?;
         let [watcher] = stage.start([filler("watcher").critical()])?;
         stage.lab.node.sh("chrt --fifo --pid 50 $(pgrep --newest --exact workload)")?;
         let [spinner] = stage.start([Spec::obedient("spinner").request("cpu", "1")])?;
@@ -73,7 +67,7 @@ impl Args {
             println!("{load}, in ms from the crossing");
             spinner.run(&format!("spin {threads}"))?;
             let mut medians = Vec::new();
-            for (who, values) in CONTENDERS {
+            for (who, values) in &CONTENDERS[..if self.no_handicaps { 2 } else { 4 }] {
                 agent_with(values)?;
                 medians.push((who, self.repeat(&stage, &watcher, who, true)?));
             }

@@ -9,6 +9,7 @@ mod process;
 mod queue;
 mod release;
 pub mod scene;
+pub mod seccomp;
 mod spec;
 mod undo;
 
@@ -129,6 +130,7 @@ impl Stage {
         if !stage.history.has_workload_image {
             stage.lab.node.import(&images::workload()?)?;
             stage.create_priority_classes()?;
+            seccomp::put_profiles(&stage.lab.node)?;
             stage.history.has_workload_image = true;
         }
         stage.clear()?;
