@@ -5,15 +5,16 @@ use super::Flags;
 use super::killer::disks::Directories;
 use super::report::Quantity;
 use crate::eviction::{Resource, Threshold};
-use crate::host::{self, Meminfo};
+use crate::host::NodeFiles;
 use crate::kubelet::{Origin, Settings};
 
 /// Refuses those that the agent's own flags set. A capacity that cannot be read refuses nothing.
 pub fn check_own_thresholds(flags: &Flags, settings: &Settings) -> Result<(), String> {
     let directories = Directories::new(flags, settings);
+    let node = || NodeFiles::new(&directories.root);
     let capacity = |resource| match resource {
-        Resource::Memory => Some(Meminfo::read(&directories.root).ok()?.kernel.capacity),
-        Resource::Pids => Some(host::available_pids(&directories.root).ok()?.capacity),
+        Resource::Memory => Some(node().meminfo().ok()?.kernel.capacity),
+        Resource::Pids => Some(node().pids().ok()?.capacity),
         Resource::Bytes(on) => Some(directories.locate().space(on).ok()?.bytes.capacity),
         Resource::Inodes(on) => Some(directories.locate().space(on).ok()?.inodes?.capacity),
     };

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use rustix::fs::statfs;
 
 use super::Root;
+use super::busiest::Busiest;
 use super::file::{Error, OrGone};
 use super::mounts::{Overlay, read_only_devices, store_of};
 use super::walk::{bytes_of, preallocates};
@@ -31,6 +32,7 @@ pub struct Disks {
     pub(super) containers: PathBuf,
     /// Or why the agent's own mounts could not be read, which leaves the last two paths in doubt.
     read_only: Result<Vec<u64>, String>,
+    pub(super) busiest: Busiest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,6 +69,7 @@ impl Disks {
             images: find(store(&own.image_layer).or_else(|| store(&own.writable_layer))),
             containers: find(store(&own.writable_layer)),
             read_only,
+            busiest: Busiest::default(),
         }
     }
 

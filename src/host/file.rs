@@ -53,9 +53,13 @@ impl Text {
     const LIMIT: u64 = 32 << 20;
 
     pub fn read(path: PathBuf) -> Result<Self, Error> {
+        Self::of(&File::open(&path).map_err(|cause| Error::new(&path, cause))?, path)
+    }
+
+    pub fn of(file: &File, path: PathBuf) -> Result<Self, Error> {
         // These files report no size. One page reads most of them in a single call.
         let mut bytes = Vec::with_capacity(4096);
-        match File::open(&path).and_then(|file| file.take(Self::LIMIT).read_to_end(&mut bytes)) {
+        match file.take(Self::LIMIT).read_to_end(&mut bytes) {
             Ok(_) => Ok(Self { content: String::from_utf8_lossy(&bytes).into_owned(), path }),
             Err(cause) => Err(Error { path, cause }),
         }
@@ -71,15 +75,21 @@ impl Text {
 
     /// The number after `key`, on a line such as `anon 4096` or `MemTotal: 16 kB`.
     pub fn field(&self, key: &str) -> Result<u64, Error> {
-        let value = self.content.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' '));
-        let number = value.and_then(|value| value.split_whitespace().next()?.parse().ok());
-        number.ok_or_else(|| self.lacks(key))
+        self.find(key).unwrap_or_else(|| Err(self.lacks(key)))
     }
 
     /// The same for a line that only some kernels have, and that is 0 on the others.
     pub fn optional_field(&self, key: &str) -> Result<u64, Error> {
-        let has_it = self.content.lines().any(|line| line.split(' ').next() == Some(key));
-        if has_it { self.field(key) } else { Ok(0) }
+        self.find(key).unwrap_or(Ok(0))
+    }
+
+    /// It goes by bytes, which in a build for size takes a fraction of the time of `lines`.
+    fn find(&self, key: &str) -> Option<Result<u64, Error>> {
+        let lines = self.content.as_bytes().split(|byte| *byte == b'\n');
+        let mut rests = lines.filter_map(|line| line.strip_prefix(key.as_bytes()));
+        let rest = rests.find(|rest| rest.first().is_none_or(|byte| *byte == b' '))?;
+        let number = str::from_utf8(rest).ok().and_then(|it| it.split_whitespace().next());
+        Some(number.and_then(|it| it.parse().ok()).ok_or_else(|| self.lacks(key)))
     }
 
     pub fn lacks(&self, what: &str) -> Error {

@@ -5,6 +5,7 @@
 //! names the file, and never a zero. Only `kill.rs`, `release.rs` and `squeeze.rs` change anything.
 
 mod activity;
+mod busiest;
 mod cgroup;
 mod disk;
 mod enlarged;
@@ -14,6 +15,7 @@ mod folders;
 mod kill;
 mod memory;
 mod mounts;
+mod node_files;
 mod open_files;
 mod outside;
 mod pids;
@@ -40,9 +42,9 @@ pub use disk::{Disks, Space};
 pub use enlarged::Enlarged;
 pub use file::Error;
 pub use kill::Signaller;
-pub use memory::{Meminfo, MemoryUse, memory_error, node_memory, oom_kills};
+pub use memory::{Meminfo, MemoryUse, memory_error, oom_kills};
+pub use node_files::NodeFiles;
 pub use outside::{Held, Outside, OutsideSearch, Runner};
-pub use pids::available_pids;
 pub use pod_disk::{PodDisk, PodFiles, Trail};
 pub use processes::{ContainerCgroup, PodCgroup};
 pub use real_time::{RealTime, Thread};

@@ -2,18 +2,21 @@
 
 use super::cgroup::Version;
 use super::file::{Error, Text};
-use super::{PodCgroup, Root};
+use super::{NodeFiles, PodCgroup};
 use crate::eviction::Reading;
 
-/// `pid.available`.
-pub fn available_pids(root: &Root) -> Result<Reading, Error> {
-    let limit = |name| Text::read(root.proc().join("sys/kernel").join(name))?.number();
-    let capacity = limit("pid_max")?.min(limit("threads-max")?);
-    let loadavg = Text::read(root.proc().join("loadavg"))?;
-    let tasks = loadavg.content().split_whitespace().nth(3).and_then(|it| it.split_once('/'));
-    let total = tasks.and_then(|(_, total)| total.parse().ok());
-    let total = total.ok_or_else(|| loadavg.lacks("running/total tasks"))?;
-    Ok(Reading::new(capacity.saturating_sub(total), capacity))
+impl NodeFiles {
+    /// `pid.available`.
+    pub fn pids(&mut self) -> Result<Reading, Error> {
+        let proc = self.root.proc();
+        let mut limit = |name| self.read(proc.join(name))?.number();
+        let capacity = limit("sys/kernel/pid_max")?.min(limit("sys/kernel/threads-max")?);
+        let loadavg = self.read(proc.join("loadavg"))?;
+        let tasks = loadavg.content().split_whitespace().nth(3).and_then(|it| it.split_once('/'));
+        let total = tasks.and_then(|(_, total)| total.parse().ok());
+        let total = total.ok_or_else(|| loadavg.lacks("running/total tasks"))?;
+        Ok(Reading::new(capacity.saturating_sub(total), capacity))
+    }
 }
 
 impl PodCgroup {

@@ -11,7 +11,7 @@ use super::file::Error;
 use super::folders::{Folder, is_empty_dir, is_image_volume};
 use super::mounts::{Mount, overlap};
 use super::written::NodeWrites;
-use super::{Disks, Kubepods, PodCgroup, Root, Task};
+use super::{Disks, PodCgroup, Root, Task};
 
 /// A pod that has written less than this is taken for a rival, without a look at its mounts.
 const LEAST_WRITE: u64 = 64 << 10;
@@ -71,7 +71,7 @@ impl SharedFolders {
             let folders =
                 Vec::from_iter(self.folders.iter().filter(|it| it.mount.device == device));
             let last = self.by_device.entry(device).or_default();
-            last.advance(&disks.root, device, &folders, (uid, cgroup))
+            last.advance(disks, device, &folders, (uid, cgroup))
         });
         each.collect()
     }
@@ -80,7 +80,7 @@ impl SharedFolders {
 impl LastLook {
     fn advance(
         &mut self,
-        root: &Root,
+        Disks { root, busiest, .. }: &Disks,
         device: u64,
         folders: &[&Folder],
         (uid, cgroup): (&str, &PodCgroup),
@@ -88,8 +88,7 @@ impl LastLook {
         let enlarged =
             self.sizes.look(&Vec::from_iter(folders.iter().filter_map(|it| it.path.as_deref())))?;
         self.has_grown |= enlarged.bytes > 0;
-        let mut others =
-            if self.has_grown { Kubepods::find(root)?.pods()? } else { HashMap::new() };
+        let mut others = if self.has_grown { busiest.on(root, device)? } else { HashMap::new() };
         others.remove(uid);
 
         let node = NodeWrites::read(root, device)?;

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 
 use super::cgroup::Version;
 use super::file::{Error, Text};
-use super::{Meminfo, PodCgroup, Root};
+use super::{NodeFiles, PodCgroup, Root};
 
 /// What one write asks for. The pod is read again after each, so that the kernel is never left
 /// looking for cache that has gone.
@@ -18,8 +18,9 @@ impl PodCgroup {
     /// Blocks, for seconds if the cache is large. Returns the page cache that had to stay, which
     /// leaves out what the pod has read in the meantime.
     pub fn squeeze_cache(&self, root: &Root) -> Result<u64, Error> {
-        let may_swap =
-            || Ok::<_, Error>(Meminfo::read(root)?.swap_free > 0 && self.swap_room()? > 0);
+        let may_swap = || {
+            Ok::<_, Error>(NodeFiles::new(root).meminfo()?.swap_free > 0 && self.swap_room()? > 0)
+        };
         let outcome = may_swap().and_then(|may_swap| match (self.hierarchy.version, may_swap) {
             (Version::V2, false) => self.reclaim(),
             (Version::V2, true) => self.reclaim_without_swap(),

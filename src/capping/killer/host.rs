@@ -6,7 +6,7 @@ use std::time::Instant;
 use super::problems::{KILL_PATH, MEMORY, Problems};
 use crate::cluster::Pod;
 use crate::eviction::{Reading, Readings, Signal};
-use crate::host::{self, Held, Kubepods, Meminfo, MemoryUse, Outside, PodCgroup, Root};
+use crate::host::{self, Held, Kubepods, Meminfo, MemoryUse, NodeFiles, Outside, PodCgroup, Root};
 use crate::kubelet::Behaviour;
 
 pub trait Host {
@@ -38,6 +38,7 @@ pub struct PodSample {
 
 pub struct RealHost {
     root: Root,
+    node: NodeFiles,
     kubepods: Option<Kubepods>,
     kill_path_works: bool,
     own_pod: Option<String>,
@@ -53,6 +54,7 @@ impl RealHost {
     pub fn new(root: Root) -> Self {
         Self {
             memory_error: None,
+            node: NodeFiles::new(&root),
             root,
             kubepods: None,
             kill_path_works: false,
@@ -78,13 +80,13 @@ impl RealHost {
         kubelet: Behaviour,
         readings: &mut Readings,
     ) -> Result<(), host::Error> {
-        let Meminfo { kernel, hugepage_pool, swap_free } = Meminfo::read(&self.root)?;
+        let Meminfo { kernel, hugepage_pool, swap_free } = self.node.meminfo()?;
         // Until the pods are measured, all of it may be theirs to use.
         self.swap_room = (swap_free > 0).then(|| self.swap_room.unwrap_or(swap_free));
         let swap = swap_free.min(self.swap_room.unwrap_or_default());
         readings.set(Signal::MemAvailable, Some(Reading { swap, ..kernel }));
 
-        let used = host::node_memory(&self.root)?;
+        let used = self.node.memory()?;
         let reserved = if kubelet.subtracts_hugepages { hugepage_pool } else { 0 };
         let capacity = kernel.capacity.saturating_sub(reserved);
         let available = capacity.saturating_sub(used.working_set);
@@ -111,7 +113,8 @@ impl Host for RealHost {
         let mut readings = Readings::default();
         problems.note(MEMORY, self.read_memory(kubelet, &mut readings));
         if let Some(kubepods) = &self.kubepods {
-            let allocatable = problems.note("allocatable-memory", kubepods.allocatable_memory());
+            let allocatable =
+                problems.note("allocatable-memory", self.node.allocatable_memory(kubepods));
             readings.set(Signal::AllocatableMemory, allocatable.flatten());
         }
         self.memory_error = self.memory_error.or_else(|| host::memory_error(&self.root).ok());
@@ -120,7 +123,7 @@ impl Host for RealHost {
                 readings.set(signal, readings.get(signal).map(|it| Reading { error, ..it }));
             }
         }
-        readings.set(Signal::Pids, problems.note("pids", host::available_pids(&self.root)));
+        readings.set(Signal::Pids, problems.note("pids", self.node.pids()));
         readings
     }
 

@@ -9,15 +9,15 @@ use crate::eviction::{Filesystem, Reading};
 fn the_working_set_follows_each_cgroup_version() {
     let v2 = Tree::new();
     v2.put("sys/fs/cgroup/memory.stat", "anon_thp 7\nanon 500\nfile 300\ninactive_file 100\n");
-    assert_eq!(node_memory(&v2.root()).unwrap().working_set, 700);
+    assert_eq!(NodeFiles::new(&v2.root()).memory().unwrap().working_set, 700);
     v2.put("sys/fs/cgroup/memory.current", "900\n");
-    assert_eq!(node_memory(&v2.root()).unwrap().working_set, 800);
+    assert_eq!(NodeFiles::new(&v2.root()).memory().unwrap().working_set, 800);
 
     let v1 = Tree::new();
     v1.put("sys/fs/cgroup/memory/memory.stat", "inactive_file 1\ntotal_inactive_file 200\n");
     for (usage, expected) in [("900", 700), ("100", 0)] {
         v1.put("sys/fs/cgroup/memory/memory.usage_in_bytes", usage);
-        assert_eq!(node_memory(&v1.root()).unwrap().working_set, expected);
+        assert_eq!(NodeFiles::new(&v1.root()).memory().unwrap().working_set, expected);
     }
 }
 
@@ -26,9 +26,11 @@ fn allocatable_memory_exists_only_under_a_limit() {
     let tree = Tree::new();
     tree.put("sys/fs/cgroup/kubepods/memory.current", "900");
     tree.put("sys/fs/cgroup/kubepods/memory.stat", "inactive_file 100");
+    let (kubepods, mut node) =
+        (Kubepods::find(&tree.root()).unwrap(), NodeFiles::new(&tree.root()));
     for (limit, expected) in [("max\n", None), ("1000\n", Some(Reading::new(200, 1000)))] {
         tree.put("sys/fs/cgroup/kubepods/memory.max", limit);
-        assert_eq!(Kubepods::find(&tree.root()).unwrap().allocatable_memory().unwrap(), expected);
+        assert_eq!(node.allocatable_memory(&kubepods).unwrap(), expected);
     }
 }
 
@@ -37,7 +39,7 @@ fn pids_are_the_lower_limit_less_every_task() {
     let tree = Tree::new();
     tree.put("proc/sys/kernel/pid_max", "32768\n").put("proc/sys/kernel/threads-max", "9000\n");
     tree.put("proc/loadavg", "0.10 0.20 0.30 2/400 777\n");
-    assert_eq!(available_pids(&tree.root()).unwrap(), Reading::new(8600, 9000));
+    assert_eq!(NodeFiles::new(&tree.root()).pids().unwrap(), Reading::new(8600, 9000));
 }
 
 #[test]
@@ -46,8 +48,23 @@ fn a_broken_file_is_an_error_that_names_it_and_never_zero() {
     for content in
         [&b""[..], b"\xff\0\xfe", b"MemTotal: 9 kB\n", b"MemTotal: 9 kB\nMemAvailable: -1 kB"]
     {
-        let error = Meminfo::read(&tree.put("proc/meminfo", content).root()).unwrap_err();
+        let error =
+            NodeFiles::new(&tree.put("proc/meminfo", content).root()).meminfo().unwrap_err();
         assert!(error.to_string().contains("proc/meminfo: expected MemAvailable"), "{error}");
+    }
+}
+
+#[test]
+fn a_file_that_has_failed_is_opened_anew() {
+    let tree = Tree::new();
+    let mut node = NodeFiles::new(&tree.root());
+    // It opens and cannot be read, like the file of a cgroup that has been removed.
+    fs::create_dir_all(tree.path("proc/meminfo")).unwrap();
+    assert!(node.meminfo().unwrap_err().to_string().contains("proc/meminfo"));
+    fs::remove_dir(tree.path("proc/meminfo")).unwrap();
+    for kib in [5, 3] {
+        tree.put("proc/meminfo", format!("MemTotal: 9 kB\nMemAvailable: {kib} kB"));
+        assert_eq!(node.meminfo().unwrap().kernel.available, kib * 1024);
     }
 }
 

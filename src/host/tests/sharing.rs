@@ -152,6 +152,25 @@ fn the_rivals_are_the_daemons_and_the_pods_that_can_reach_the_folder() {
 }
 
 #[test]
+fn on_a_full_node_only_the_busiest_pods_are_told_from_rivals() {
+    let names = Vec::from_iter((1..=40).map(|number| format!("apart{number}")));
+    let mut pods = Vec::from_iter(names.iter().map(|name| (&**name, &[][..])));
+    pods.push(("drain", &["/data rw"]));
+    let mut node = Node::new(&pods);
+    node.tree.put("data/file", "");
+    let mut by_rivals = 0;
+    for round in 1..=3 {
+        append(&node.tree, "data/file", 1);
+        node.set_dirty(
+            &Vec::from_iter(names.iter().zip(1..).map(|(it, mi)| (&**it, mi * round))),
+            0,
+        );
+        by_rivals = node.writing().by_rivals / MI;
+    }
+    assert_eq!(by_rivals, (1..=24).sum::<i64>());
+}
+
+#[test]
 fn a_folder_that_holds_every_pods_layers_proves_nothing() {
     let mut node = Node::new(&[("drain", &["/r rw"])]);
     node.tree.put("r/snapshots/file", "");

@@ -356,6 +356,8 @@ fn files_that_vanish_or_hold_garbage_kill_nobody_and_wedge_nothing() {
             let sound = fs::read(node.tree.path(file)).unwrap();
             match broken {
                 Some(content) => drop(node.tree.put(file, content)),
+                // The agent keeps it open, and procfs never removes it.
+                None if file == "proc/meminfo" => continue,
                 None => fs::remove_file(node.tree.path(file)).unwrap(),
             }
             assert_eq!(node.acts(), [], "{file}: {broken:?}");
