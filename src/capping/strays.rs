@@ -3,6 +3,7 @@
 //! One may have been force-deleted, or be a static pod with no mirror. Nothing proves which, or
 //! whether it is stateful, so it is reported and the killer never hears of it.
 
+use std::collections::HashSet;
 use std::time::Duration;
 
 use tokio::sync::watch;
@@ -38,7 +39,7 @@ pub async fn report(
     let Ok(Ok(mut strays)) = found.await else { return };
     while !strays.is_empty() {
         tokio::time::sleep(LOOK_EVERY).await;
-        strays.retain(|stray| stray.remains(pods.borrow().as_ref()));
+        keep_remaining(&mut strays, pods.borrow().as_ref());
         if !strays.is_empty() {
             health.warn(WARNING, describe(&strays));
         }
@@ -51,18 +52,16 @@ fn find(root: &Root, disks: &Disks, pods: Option<&Pods>) -> Result<Vec<Stray>, h
     let mut names = disks.pod_names().unwrap_or_default();
     let all =
         cgroups.into_iter().map(|(uid, cgroup)| Stray { name: names.remove(&uid), uid, cgroup });
-    let mut strays = Vec::from_iter(all.filter(|stray| stray.remains(pods)));
+    let mut strays = Vec::from_iter(all);
+    keep_remaining(&mut strays, pods);
     strays.sort_unstable_by(|a, b| a.uid.cmp(&b.uid));
     Ok(strays)
 }
 
-impl Stray {
-    fn remains(&self, pods: Option<&Pods>) -> bool {
-        let mut objects = pods.into_iter().flat_map(Pods::values);
-        // A static pod's cgroup is named for the hash that its mirror has.
-        !objects.any(|pod| *pod.mirror_of.as_ref().unwrap_or(&pod.uid) == self.uid)
-            && self.cgroup.has_processes().unwrap_or(true)
-    }
+fn keep_remaining(strays: &mut Vec<Stray>, pods: Option<&Pods>) {
+    let objects = pods.into_iter().flat_map(Pods::values);
+    let known: HashSet<_> = objects.map(|pod| pod.cgroup_uid()).collect();
+    strays.retain(|it| !known.contains(&*it.uid) && it.cgroup.has_processes().unwrap_or(true));
 }
 
 fn describe(strays: &[Stray]) -> String {
@@ -103,12 +102,13 @@ mod tests {
         let mut pods = Pods::from([pod("listed", None), pod("mirror", Some("mirrored"))]);
 
         let disks = Disks::locate(&tree.root(), Path::new("/k"), Path::new("/l"), None);
-        let strays = find(&tree.root(), &disks, Some(&pods)).unwrap();
+        let mut strays = find(&tree.root(), &disks, Some(&pods)).unwrap();
         let text = describe(&strays);
         assert!(text.contains(": shop/web-0 (UID forced), a pod (UID nameless);"), "{text}");
 
         tree.put(&procs("forced"), "");
         pods.extend([pod("late-mirror", Some("nameless"))]);
-        assert!(!strays.iter().any(|stray| stray.remains(Some(&pods))));
+        keep_remaining(&mut strays, Some(&pods));
+        assert!(strays.is_empty());
     }
 }

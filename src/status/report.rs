@@ -1,5 +1,7 @@
 //! The fields of `gracecap status -o json`. All of them are a promise to users.
 
+use std::collections::HashMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::forecast::{Forecaster, PodVerdict};
@@ -132,6 +134,7 @@ impl Report {
             })
         });
         let ranking: Vec<_> = ranking.collect();
+        let places: HashMap<_, _> = ranking.iter().map(|it| &it.uid).zip(1..).collect();
 
         let forecaster = Forecaster::new(snapshot);
         let lingers = |pod: &MeasuredPod| pod.is_removed() && pod.liveness() != Liveness::Running;
@@ -143,7 +146,7 @@ impl Report {
                 namespace: object.namespace.clone(),
                 name: object.name.clone(),
                 uid: pod.uid.clone(),
-                rank: ranking.iter().position(|ranked| ranked.uid == pod.uid).map(|it| it + 1),
+                rank: places.get(&pod.uid).copied(),
                 memory_bytes: pod.uses(Resource::Memory),
                 outside_memory_bytes: pod.outside_memory,
                 disk_bytes: snapshot.disk_bytes.get(&pod.uid).copied(),

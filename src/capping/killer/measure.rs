@@ -67,12 +67,18 @@ pub fn measure(
         tmpfs: memory.tmpfs,
         processes: sample.processes,
         next_steps: next_steps(tracked, spaces, now),
-        storage: drains_disk.map(|disk| storage(pod, disk, spaces, |it| it.bytes)),
+        storage: drains_disk.and_then(|_| storage_of(tracked, spaces, now)),
         written: (drains_disk.filter(|disk| disk.preallocated_file.is_some()))
             .map(|disk| storage(pod, disk, spaces, |it| it.bytes.saturating_sub(it.preallocated))),
         wants_a_last_call: matches!(pod.last_call, Some(Ok(_))),
         may_lack_sigterm: pod.containers.iter().any(|container| container.may_lack_sigterm),
     }
+}
+
+/// As the kubelet counts it, of a terminating pod.
+pub fn storage_of(tracked: &TrackedPod, spaces: &Spaces, now: Instant) -> Option<Storage> {
+    let disk = tracked.disk(now).filter(|_| tracked.object.is_terminating())?;
+    Some(storage(&tracked.object, disk, spaces, |it| it.bytes))
 }
 
 fn request(request: Request, kubelet: Behaviour) -> u64 {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::tracked::TrackedPods;
-use crate::capping::policy::{CapReason, Ground, Liveness, MeasuredPod, Policy};
+use crate::capping::policy::{CapReason, Ground, Liveness, MeasuredPod, Policy, by_uid};
 use crate::cluster::Pod;
 use crate::eviction::{Resource, Signal};
 
@@ -116,8 +116,7 @@ impl Outcomes {
             (self.harmed_at, self.memory_coverable_at) = (Some(now), None);
             outcomes.push(Outcome::AvoidableOomKill);
         }
-        let running = || pods.iter().filter(|pod| pod.liveness() == Liveness::Running);
-        for pod in running() {
+        for pod in pods.iter().filter(|pod| pod.liveness() == Liveness::Running) {
             let Some((deadline, reason)) = policy.victim(&pod.uid) else { continue };
             let Some(object) = tracked.object(&pod.uid) else { continue };
             let was_cause = matches!(reason, CapReason::Limit(_))
@@ -138,8 +137,10 @@ impl Outcomes {
             });
             (victim.deadline, victim.was_cause) = (deadline, was_cause);
         }
+        let known = by_uid(pods);
         for (uid, victim) in &mut self.victims {
-            let is_running = running().any(|pod| pod.uid == *uid);
+            let is_running =
+                known.get(&**uid).is_some_and(|pod| pod.liveness() == Liveness::Running);
             victim.exited_at = (!is_running).then(|| victim.exited_at.unwrap_or(now));
         }
         outcomes

@@ -49,11 +49,6 @@ impl<T> Queue<T> {
         woken.unwrap_or_else(PoisonError::into_inner).0.pop_front()
     }
 
-    /// Never waits.
-    pub fn take(&self) -> Option<T> {
-        self.lock().pop_front()
-    }
-
     fn lock(&self) -> MutexGuard<'_, VecDeque<T>> {
         self.0.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -84,6 +79,6 @@ mod tests {
         let sender = queue.clone();
         std::thread::spawn(move || (0..1000).for_each(|number| sender.send(number)));
         assert!((0..1000).all(|number| queue.receive() == number));
-        assert_eq!(queue.take(), None);
+        assert_eq!(queue.receive_within(Duration::ZERO), None);
     }
 }

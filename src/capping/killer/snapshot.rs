@@ -50,10 +50,7 @@ impl Killer {
         let disk_bytes = terminating().filter_map(|it| {
             Some((it.object.uid.clone(), it.disk(at)?.parts().map(|part| part.bytes).sum()))
         });
-        // A static pod's cgroup is named for its config hash.
-        let known: HashSet<_> = (self.pods.iter().map(|it| &it.object))
-            .map(|pod| pod.mirror_of.as_deref().unwrap_or(&pod.uid))
-            .collect();
+        let known: HashSet<_> = self.pods.iter().map(|it| it.object.cgroup_uid()).collect();
         Snapshot {
             at,
             policy,

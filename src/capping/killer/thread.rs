@@ -8,7 +8,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::disks::{self, DiskThreads};
 use super::enforce::Mode;
-use super::host::RealHost;
+use super::host::{Host, RealHost};
 use super::priority::Priority;
 use super::runners::SearchThread;
 use super::turn::Killer;
@@ -60,17 +60,24 @@ pub fn spawn(
             if !host.kill_path_works() {
                 wake = wake.min(now + SELF_CHECK_RETRY);
             }
-            if let Some(input) = inbox.receive_within(wake.saturating_duration_since(now)) {
-                killer.take(input, &mut host);
-            }
-            while Instant::now() < wake
-                && let Some(input) = inbox.take()
-            {
-                killer.take(input, &mut host);
-            }
+            listen(&inbox, wake, &mut killer, &mut host);
         }
     })?;
     Ok(inputs)
+}
+
+/// Returns at `wake`, or sooner once an input has called for a turn and no other is waiting.
+fn listen(inbox: &Queue<Input>, wake: Instant, killer: &mut Killer, host: &mut RealHost) {
+    let mut until = wake;
+    while let Some(input) = inbox.receive_within(until.saturating_duration_since(host.now())) {
+        if killer.calls_for_a_turn(&input, host.now()) {
+            until = host.now();
+        }
+        killer.take(input, host);
+        if host.now() >= wake {
+            return;
+        }
+    }
 }
 
 /// Measures everything once, for a look that no running agent answers. It can touch no pod.

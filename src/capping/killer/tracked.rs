@@ -118,6 +118,10 @@ impl TrackedPods {
         }
     }
 
+    pub fn get(&self, uid: &str) -> Option<&TrackedPod> {
+        self.0.get(uid)
+    }
+
     pub fn object(&self, uid: &str) -> Option<Arc<Pod>> {
         Some(self.0.get(uid)?.object.clone())
     }

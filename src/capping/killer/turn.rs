@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::disks::{Directories, DiskPlan, DiskUpdate, Spaces, files_of};
 use super::enforce::{Delivery, Enforcer, Mode, Target};
 use super::host::Host;
-use super::measure::measure;
+use super::measure::{measure, storage_of};
 use super::outcomes::Outcomes;
 use super::priority::Grant;
 use super::problems::Problems;
@@ -16,9 +16,9 @@ use super::tracked::TrackedPods;
 use super::{Input, Notice};
 use crate::capping::Flags;
 use crate::capping::capacity::above_capacity;
-use crate::capping::policy::{Act, Blame, Decision, DiskPace, MeasuredPod, Policy};
+use crate::capping::policy::{Act, Blame, Decision, DiskPace, MeasuredPod, Policy, noise};
 use crate::cluster::Pod;
-use crate::eviction::Resource;
+use crate::eviction::{Reading, Resource, Signal};
 use crate::host::RealTime;
 use crate::kubelet::{Behaviour, KubeletVersion, Settings};
 
@@ -28,7 +28,7 @@ const NEWS_SPACING: Duration = Duration::from_millis(250);
 
 /// Everything that the killer knows.
 ///
-/// The caller gives it each [`Input`], and calls [`turn`](Self::turn) after each and at
+/// The caller gives it each [`Input`], and calls [`turn`](Self::turn) after each that calls for one and at
 /// [`next_wake`](Self::next_wake). A turn does nothing to a pod but through the [`Mode`] that it is
 /// given, and then only what the policy has decided in that same turn.
 pub struct Killer {
@@ -80,6 +80,20 @@ impl Killer {
         self.renew_rules();
     }
 
+    /// News of the disks can wait for the next sample, but for a reading of free space that is falling or
+    /// near a threshold. Otherwise each walk of each pod would cost a reading of the node.
+    pub fn calls_for_a_turn(&self, input: &Input, now: Instant) -> bool {
+        let Input::Disk(update) = input else { return true };
+        let matters = |(signal, new): (Signal, Reading)| {
+            let is_below = |old: Reading| {
+                old.available.saturating_sub(new.available) >= noise(signal.resource(), new)
+            };
+            self.policy.readings().get(signal).is_none_or(is_below)
+                || self.policy.pace().is_near(signal.resource(), now)
+        };
+        update.walked.is_none() && update.spaces.readings().any(matters)
+    }
+
     pub fn take(&mut self, input: Input, host: &mut impl Host) {
         match input {
             Input::Pod(pod) => self.take_pod(pod, host.now()),
@@ -105,6 +119,7 @@ impl Killer {
                 }
                 if let Some((uid, walked)) = walked {
                     self.pods.record_walk(&uid, walked, host.now());
+                    self.look_for_an_overrun(&uid, host.now());
                 }
             }
             Input::Searched(outcome) => {
@@ -116,6 +131,14 @@ impl Killer {
                 self.policy.note_squeeze(&uid, stays, host.now());
             }
             Input::Look { every_pod, answer } => drop(answer.send(self.snapshot(every_pod, host))),
+        }
+    }
+
+    /// Far from every threshold, the next decision would otherwise be a long way off.
+    fn look_for_an_overrun(&mut self, uid: &str, now: Instant) {
+        let storage = self.pods.get(uid).and_then(|it| storage_of(it, &self.spaces, now));
+        if storage.is_some_and(|it| it.overrun(self.policy.rules().storage_limits).is_some()) {
+            self.policy.note_overrun();
         }
     }
 
@@ -187,6 +210,7 @@ impl Killer {
         Some(DiskPlan {
             directories: Directories::new(&self.flags, &self.settings),
             interval: pace.interval,
+            walk_interval: pace.walk_interval,
             pods: wanted().map(|it| files(&it.object)).collect(),
         })
     }

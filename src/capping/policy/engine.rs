@@ -8,7 +8,7 @@ use super::estimate::Estimates;
 use super::schedule::{Pace, Victim, Victims, last_calls};
 use super::{
     Act, Action, Candidate, CapReason, End, Forecast, Impasse, MeasuredPod, Readings, Rules,
-    Shortage, Signal, SpareReason, Spared, Verdict,
+    Shortage, Signal, SpareReason, Spared, Verdict, by_uid,
 };
 
 /// Decides which terminating pods end, and when.
@@ -37,6 +37,8 @@ pub struct Policy {
     called: BTreeSet<String>,
     has_terminating: bool,
     has_candidate: bool,
+    /// Since the last decision, a walk has found a terminating pod over a storage limit.
+    has_overrun: bool,
     decided_at: Option<Instant>,
     /// The severity at that decision. A higher one calls for another at once.
     severity_at_decision: usize,
@@ -110,7 +112,7 @@ impl Policy {
     /// `pods` is every pod of the node, measured just before the last reading.
     pub fn decide<'a>(&mut self, pods: &'a [MeasuredPod], now: Instant) -> Decision<'a> {
         self.take_stock(pods, now);
-        self.next_due = None;
+        (self.next_due, self.has_overrun) = (None, false);
         let squeezes = self.estimates.start_squeezes(&self.rules, pods, now);
         let mut decision = Decision { squeezes, ..Decision::default() };
         for pod in pods.iter().filter_map(Candidate::of) {
@@ -187,6 +189,11 @@ impl Policy {
         }
     }
 
+    /// A walk has found a terminating pod over a storage limit. This only brings the next decision nearer.
+    pub fn note_overrun(&mut self) {
+        self.has_overrun = true;
+    }
+
     /// A squeeze is over, and `stays` bytes of the pod's cache could not be taken.
     pub fn note_squeeze(&mut self, uid: &str, stays: u64, now: Instant) {
         self.estimates.ledger.note_squeeze(uid, stays, now);
@@ -226,7 +233,8 @@ impl Policy {
 
     /// Brings what is remembered of the pods up to date, and decides nothing.
     pub fn take_stock(&mut self, pods: &[MeasuredPod], now: Instant) {
-        let find = |uid: &String| pods.iter().find(|pod| pod.uid == *uid);
+        let known = by_uid(pods);
+        let find = |uid: &String| known.get(&**uid);
         let is_terminating = |uid: &String| find(uid).is_some_and(|pod| pod.termination.is_some());
         let is_calm = self.estimates.shortages.near(now).next().is_none();
         let has_ended =
@@ -255,6 +263,7 @@ impl Policy {
             shortages: &self.estimates.shortages,
             has_terminating: self.has_terminating,
             has_candidate: self.has_candidate,
+            has_an_end_in_sight: self.has_overrun || !self.victims.is_empty(),
             has_dying: self.victims.values().any(Victim::is_dying),
         }
     }

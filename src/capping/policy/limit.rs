@@ -56,7 +56,7 @@ pub struct Overrun {
 
 impl Storage {
     /// The first limit passed, in the kubelet's order.
-    pub(super) fn overrun(&self, enforced: StorageLimits) -> Option<Overrun> {
+    pub fn overrun(&self, enforced: StorageLimits) -> Option<Overrun> {
         if enforced == StorageLimits::None {
             return None;
         }

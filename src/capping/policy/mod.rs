@@ -26,9 +26,9 @@ mod tests;
 pub use candidate::{Candidate, Exemption};
 pub use decide::{Ground, SpareReason};
 pub use engine::{Decision, Policy};
-pub use estimate::{Growth, Shortage, rank};
+pub use estimate::{Growth, Shortage, noise, rank};
 pub use limit::{ContainerKind, ContainerStorage, Overrun, Storage, StorageLimits, VolumeStorage};
-pub use pod::{Liveness, MeasuredPod, Suspicion, Termination, Usage};
+pub use pod::{Liveness, MeasuredPod, Suspicion, Termination, Usage, by_uid};
 pub use race::{lost_races, protect_can_win};
 pub use rules::{Rule, Rules};
 pub use schedule::{

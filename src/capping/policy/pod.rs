@@ -1,6 +1,6 @@
 //! A pod as far as a decision depends on it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::time::Instant;
 
 use super::{Resource, Signal, Storage};
@@ -96,6 +96,10 @@ pub enum Liveness {
     Starting,
     Running,
     Exited,
+}
+
+pub fn by_uid(pods: &[MeasuredPod]) -> HashMap<&str, &MeasuredPod> {
+    pods.iter().map(|pod| (&*pod.uid, pod)).collect()
 }
 
 impl MeasuredPod {

@@ -98,7 +98,7 @@ impl Gracecap {
             updates.push(DiskUpdate { spaces: spaces(), walked: None });
         }
         if self.next_walk <= node.time {
-            self.next_walk = node.time + plan.walk_interval().as_secs_f64();
+            self.next_walk = node.time + plan.walk_interval.as_secs_f64();
             let walks_healthy = self.next_healthy_walk <= node.time;
             for to_walk in plan.pods.iter().filter(|it| it.is_terminating || walks_healthy) {
                 if !to_walk.is_terminating {

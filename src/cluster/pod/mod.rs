@@ -159,6 +159,11 @@ impl Pod {
         Some(self.terminating_since()? + period).max(stored_end)
     }
 
+    /// A static pod's cgroup is named for the hash that its mirror has.
+    pub fn cgroup_uid(&self) -> &str {
+        self.mirror_of.as_deref().unwrap_or(&self.uid)
+    }
+
     pub fn path(&self) -> String {
         format!("{}/{}", self.namespace, self.name)
     }

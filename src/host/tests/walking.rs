@@ -14,6 +14,30 @@ fn du(path: &std::path::Path, unit: &str) -> u64 {
 }
 
 #[test]
+#[ignore = "a benchmark: cargo xtask bench walk"]
+fn walk_time_beside_du() {
+    let time = |task: &dyn Fn()| {
+        let started = std::time::Instant::now();
+        task();
+        started.elapsed()
+    };
+    for (folders, each) in [(10, 1000), (100, 1000), (1, 100_000), (50_000, 1)] {
+        let tree = Tree::new();
+        for (folder, file) in (0..folders).flat_map(|it| (0..each).map(move |file| (it, file))) {
+            tree.put(&format!("{}/{folder}/{file}", folder % 100), "");
+        }
+        let top = tree.path("");
+        let mut runs = [(); 7].map(|()| {
+            let own = time(&|| _ = walk(&top, &mut None).unwrap());
+            (own.div_duration_f64(time(&|| _ = du(&top, "-k"))), own)
+        });
+        runs.sort_by(|a, b| a.0.total_cmp(&b.0));
+        let (ratio, own) = runs[runs.len() / 2];
+        println!("{folders} folders of {each} files: {own:.0?}, or {ratio:.2} of du's time");
+    }
+}
+
+#[test]
 fn blocks_and_inodes_agree_with_du_and_no_link_is_followed() {
     let tree = Tree::new();
     tree.put("volume/a/b/file", vec![1; 300_000]).put("outside/large", vec![1; 3_000_000]);

@@ -2,7 +2,6 @@
 
 mod big_volume;
 mod bystanders;
-mod decision;
 mod fill_rate;
 mod footprint;
 mod image_size;
@@ -17,6 +16,9 @@ mod taint;
 use anyhow::Result;
 
 pub use sample::Sample;
+
+use crate::process::Run;
+use crate::simulate::optimised_test;
 
 #[derive(clap::Subcommand)]
 pub enum Benchmark {
@@ -42,8 +44,10 @@ pub enum Benchmark {
     FillRate(fill_rate::Args),
     /// Memory and reaction beside an emptyDir of a million files, and one 10,000 deep
     BigVolume(big_volume::Args),
-    /// Time of one decision with ten times the pods
+    /// Time of one decision, with more pods and more terminating ones
     Decision,
+    /// Time of one walk, beside `du`
+    Walk,
     /// Size of the compressed image
     ImageSize,
     /// Draw docs/memory.svg: free memory with and without the agent
@@ -64,7 +68,8 @@ impl Benchmark {
             Self::Reaction(args) => args.run(),
             Self::FillRate(args) => args.run(),
             Self::BigVolume(args) => args.run(),
-            Self::Decision => decision::run(),
+            Self::Decision => optimised_test("decision_time_scales").run(),
+            Self::Walk => optimised_test("walk_time_beside_du").run(),
             Self::ImageSize => image_size::run(),
             Self::MemoryChart(lab) => memory_chart::run(&lab),
         }

@@ -39,7 +39,7 @@ impl DiskThreads {
         })?;
         let walks = repeat("walker", move |disks, plan| {
             walker.round(disks, &plan.pods);
-            plan.walk_interval()
+            plan.walk_interval
         })?;
         Ok(Self { plans: [spaces, walks], current: None })
     }

@@ -8,21 +8,14 @@ use crate::cluster::Pod;
 use crate::host::{Disks, PodCgroup, PodFiles, Root};
 use crate::kubelet::Settings;
 
-/// Several walks fit into a disk's lead, so a writer is known well within it.
-const LEAST_WALK_INTERVAL: Duration = Duration::from_millis(400);
-
 #[derive(Clone, Debug, PartialEq)]
 pub struct DiskPlan {
     pub directories: Directories,
     /// Between two readings of free space.
     pub interval: Duration,
+    /// Between two rounds of walks.
+    pub walk_interval: Duration,
     pub pods: Vec<PodFiles>,
-}
-
-impl DiskPlan {
-    pub fn walk_interval(&self) -> Duration {
-        self.interval.max(LEAST_WALK_INTERVAL)
-    }
 }
 
 /// Host paths.

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use crate::capping::killer::problems::Problems;
-use crate::eviction::{Filesystem, Readings, Signal};
+use crate::eviction::{Filesystem, Reading, Readings, Signal};
 use crate::host::{Disks, Space};
 
 /// A figure that is this much late is unknown again: four of the slowest readings missed.
@@ -30,6 +30,12 @@ impl Spaces {
         Filesystem::ALL.map(|filesystem| self.get(filesystem).map(|space| space.device))
     }
 
+    /// Those that could be read, however long ago.
+    pub fn readings(&self) -> impl Iterator<Item = (Signal, Reading)> {
+        let known = Filesystem::ALL.into_iter().filter_map(|it| Some((it, self.get(it)?)));
+        known.flat_map(|(filesystem, space)| readings_of(filesystem, space))
+    }
+
     /// Sets the disk signals that are known.
     pub fn add_to(&self, readings: &mut Readings, problems: &mut Problems, now: Instant) {
         let is_stale = self.read_at.is_some_and(|at| now >= at + STALE_AFTER);
@@ -41,9 +47,14 @@ impl Spaces {
                 Some(outcome) => outcome.as_ref().map_err(String::as_str),
             };
             if let Some(space) = problems.note(part, outcome) {
-                readings.set(Signal::Bytes(filesystem), Some(space.bytes));
-                readings.set(Signal::Inodes(filesystem), space.inodes);
+                readings_of(filesystem, space)
+                    .for_each(|(signal, it)| readings.set(signal, Some(it)));
             }
         }
     }
+}
+
+fn readings_of(filesystem: Filesystem, space: &Space) -> impl Iterator<Item = (Signal, Reading)> {
+    let inodes = space.inodes.map(|it| (Signal::Inodes(filesystem), it));
+    [(Signal::Bytes(filesystem), space.bytes)].into_iter().chain(inodes)
 }

@@ -1,4 +1,4 @@
-//! Whose files are walked when. Each walk has a thread, so one that hangs holds up no other.
+//! Whose files are walked when. A walk that hangs keeps its thread, and the others get a new one.
 
 use std::collections::HashMap;
 use std::sync::mpsc;
@@ -51,9 +51,13 @@ impl LastWalk {
 
 type Measure = fn(&Disks, &PodFiles, &mut Trail) -> Result<PodDisk, host::Error>;
 
+type Walk = Box<dyn FnOnce() + Send>;
+
 pub struct Walker<F> {
     report: F,
     measure: Measure,
+    /// The thread for the next walk.
+    idle: Option<mpsc::Sender<Walk>>,
     /// These two are by UID.
     resting: HashMap<String, WalkState>,
     slow: HashMap<String, mpsc::Receiver<WalkState>>,
@@ -61,7 +65,7 @@ pub struct Walker<F> {
 
 impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
     pub fn new(report: F, measure: Measure) -> Self {
-        Self { report, measure, resting: HashMap::new(), slow: HashMap::new() }
+        Self { report, measure, idle: None, resting: HashMap::new(), slow: HashMap::new() }
     }
 
     /// Walks the terminating pods, and then the others that have waited longest.
@@ -90,9 +94,13 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
                 self.resting.insert(uid, state);
                 continue;
             }
-            let done = self.start_walk(disks.clone(), pod.clone(), state);
+            let thread = self.idle.take().unwrap_or_else(start_thread);
+            let done = self.start_walk(&thread, disks.clone(), pod.clone(), state);
             match done.recv_timeout(PATIENCE) {
-                Ok(state) => drop(self.resting.insert(uid, state)),
+                Ok(state) => {
+                    self.idle = Some(thread);
+                    self.resting.insert(uid, state);
+                }
                 Err(_) => drop(self.slow.insert(uid, done)),
             }
         }
@@ -100,6 +108,7 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
 
     fn start_walk(
         &self,
+        thread: &mpsc::Sender<Walk>,
         disks: Disks,
         pod: PodFiles,
         mut state: WalkState,
@@ -107,7 +116,7 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
         let (report, measure) = (self.report.clone(), self.measure);
         let (finish, done) = mpsc::channel();
         // With no pid left for a thread the channel closes, and the next round tries again.
-        let _ = thread::Builder::new().name("walk".into()).spawn(move || {
+        let _ = thread.send(Box::new(move || {
             let started = Instant::now();
             let disk = measure(&disks, &pod, &mut state.trail).map_err(|it| it.to_string());
             let took = started.elapsed();
@@ -116,7 +125,16 @@ impl<F: Fn(DiskUpdate) + Clone + Send + 'static> Walker<F> {
                 Walked { disk, good_until: last_walk.rests_until(&pod) + took + STALE_AFTER };
             report(DiskUpdate { spaces: Spaces::read(&disks), walked: Some((pod.uid, walked)) });
             let _ = finish.send(WalkState { last_walk: Some(last_walk), ..state });
-        });
+        }));
         done
     }
+}
+
+/// It ends once the sender is dropped.
+fn start_thread() -> mpsc::Sender<Walk> {
+    let (walks, inbox) = mpsc::channel::<Walk>();
+    let _ = thread::Builder::new()
+        .name("walk".into())
+        .spawn(|| inbox.into_iter().for_each(|walk| walk()));
+    walks
 }

@@ -46,6 +46,24 @@ fn a_walk_that_hangs_holds_up_no_other_pod_and_is_not_started_again() {
 }
 
 #[test]
+fn walks_that_end_in_time_share_one_thread() {
+    let (threads, seen) = mpsc::channel();
+    let mut walker = Walker::new(
+        move |_| threads.send(std::thread::current().id()).unwrap(),
+        |_, _, _| Ok(PodDisk::default()),
+    );
+    let disks = Disks::locate(&Tree::new().root(), "/".as_ref(), "/".as_ref(), None);
+    let pod = |uid: u8| files_of(&Pod { uid: uid.to_string(), ..Pod::default() }, None, false);
+    let drains = (0..20).map(|uid| PodFiles { is_terminating: true, ..pod(uid) });
+    walker.round(&disks, &Vec::from_iter(drains));
+    drop(walker);
+    let threads = Vec::from_iter(seen);
+    assert_eq!(threads.len(), 20);
+    // A busy machine may stall a walk or two.
+    assert!(std::collections::HashSet::<_>::from_iter(threads).len() < 10);
+}
+
+#[test]
 fn a_sidecars_storage_limit_ends_its_pod_only_on_a_kubelet_that_enforces_it() {
     for (version, is_ended) in [("v1.34.3", false), ("", false), ("v1.37.0-gke.1", true)] {
         let limited = |name, limit| json!({"name": name, "resources": {"limits": {"ephemeral-storage": limit}}});
@@ -66,6 +84,38 @@ fn a_sidecars_storage_limit_ends_its_pod_only_on_a_kubelet_that_enforces_it() {
         node.killer.take(Input::KubeletVersion(KubeletVersion::parse(version)), &mut node.host);
         assert_eq!(!node.acts().is_empty(), is_ended, "{version}");
     }
+}
+
+#[test]
+fn far_from_every_threshold_only_an_overrun_or_a_fall_on_disk_calls_for_work() {
+    let mut node = Node::new(&[]);
+    node.tree.put("proc/meminfo", "MemTotal: 99000000 kB\nMemAvailable: 90000000 kB");
+    node.killer.settings.enforces_storage_limits = true;
+    let mut object = deleted();
+    object["spec"]["volumes"] = json!([{"name": "scratch", "emptyDir": {"sizeLimit": "100"}}]);
+    node.add("drain", 1, object);
+    let update = |free_gib: u64, used: Option<u64>| {
+        let bytes = Reading::new(free_gib << 30, 100 << 30);
+        let space = Space { device: 1, bytes, inodes: None, preallocates: false };
+        let spaces = Spaces { each: [Some(Ok(space)), None, None], ..spaces_on([1; 3]) };
+        let walked = used.map(|bytes| {
+            let tally = Tally { device: 1, bytes, inodes: 1, preallocated: 0 };
+            let empty_dirs = [("scratch".into(), tally)].into();
+            ("drain".into(), walked(PodDisk { empty_dirs, ..PodDisk::default() }))
+        });
+        Input::Disk(Box::new(DiskUpdate { spaces, walked }))
+    };
+    node.killer.take(update(90, Some(100)), &mut node.host);
+    assert_eq!([node.acts(), node.acts(), node.acts()], [[], [], []]);
+    assert!(!node.killer.policy.wants_pods(node.host.1));
+    let calls = |input| node.killer.calls_for_a_turn(&input, node.host.1);
+    assert_eq!(
+        [update(90, None), update(89, Some(1)), update(89, None)].map(calls),
+        [false, false, true]
+    );
+
+    node.killer.take(update(90, Some(101)), &mut node.host);
+    assert_eq!(node.acts().len(), 2);
 }
 
 #[test]

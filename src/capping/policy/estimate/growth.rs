@@ -15,9 +15,10 @@ const SLOT_SECONDS: u64 = 5;
 const WINDOW_SLOTS: u32 = 24;
 /// The time before a window. It spans a slow heap's cycle, and an older peak hides nothing.
 const SLOTS_BEFORE: u32 = 4;
-/// Pods are measured in every slot while anything is at stake. After a longer pause, nobody knows
-/// when a change happened.
+/// After a longer pause between two measurements, nobody knows when a change happened. With a terminating
+/// pod the pause is long only while the node is nearly still.
 const LONGEST_PAUSE: Duration = Duration::from_secs(3 * SLOT_SECONDS);
+const LONGEST_PAUSE_WITH_A_DRAIN: Duration = Duration::from_secs(45);
 /// Two measurements of a healthy pod, which is the least that can show whether it grows. It matters
 /// to an agent that starts under pressure.
 const LEAST_HISTORY: Duration = Duration::from_secs(2);
@@ -36,7 +37,7 @@ pub struct Growth {
 #[derive(Clone, Debug, Default)]
 pub struct History {
     epoch: Option<Instant>,
-    noted_at: Option<Instant>,
+    unbroken_until: Option<Instant>,
     /// By UID.
     pods: BTreeMap<String, Parts>,
     /// Every change in `pods`, added up.
@@ -109,11 +110,13 @@ impl History {
 
     /// `pods` is every pod of the node; any other is forgotten.
     pub fn note(&mut self, pods: &[MeasuredPod], readings: &Readings, now: Instant) {
-        let is_unbroken = self.noted_at.is_some_and(|last| now <= last + LONGEST_PAUSE);
+        let is_unbroken = self.unbroken_until.is_some_and(|until| now <= until);
         if !is_unbroken {
             *self = Self { epoch: Some(now), ..Self::default() };
         }
-        self.noted_at = Some(now);
+        let has_a_drain = pods.iter().any(|pod| pod.termination.is_some());
+        self.unbroken_until =
+            Some(now + if has_a_drain { LONGEST_PAUSE_WITH_A_DRAIN } else { LONGEST_PAUSE });
         let slot = self.slot(now);
         let mut add = |part, change: i64| {
             let sum = self.in_pods.entry(part).or_default();
@@ -196,7 +199,7 @@ impl Parts {
         let counted = Part::counted_by(shortage.threshold.signal).filter_map(|part| self.get(part));
         let amount =
             counted.map(|it| it.rise(from_slot, SLOTS_BEFORE)).fold(cache, u64::saturating_add);
-        let over = window.min(now - held.began_at);
+        let over = (window + held.gap_before(from_slot)).min(now - held.began_at);
         Growth { amount, is_cache: cache > amount / 2, over, next_step: None }
     }
 
@@ -236,10 +239,24 @@ struct Series {
 }
 
 impl Series {
-    /// Above the peak of this many slots before `from_slot`.
+    /// Above the peak of this many slots before `from_slot`. Far from a threshold all of those may be
+    /// empty, so the last measurement before it always counts.
     fn rise(&self, from_slot: u32, slots: u32) -> u64 {
-        let earlier = self.peaks.iter().rev().skip_while(|(slot, _)| *slot >= from_slot);
-        let peak = earlier.take(slots as usize).map(|(_, peak)| *peak).max();
+        let mut earlier = self.before(from_slot);
+        let last = earlier.next();
+        let lately = earlier.take_while(|(slot, _)| *slot + slots >= from_slot).chain(last);
+        let peak = lately.map(|(_, peak)| *peak).max();
         self.latest.saturating_sub(peak.unwrap_or(self.first)).try_into().unwrap_or_default()
+    }
+
+    /// How long before `from_slot` a rise may have begun unseen.
+    fn gap_before(&self, from_slot: u32) -> Duration {
+        let empty_slots = self.before(from_slot).next().map_or(0, |(slot, _)| from_slot - slot - 1);
+        Duration::from_secs(SLOT_SECONDS) * empty_slots
+    }
+
+    /// Latest first.
+    fn before(&self, from_slot: u32) -> impl Iterator<Item = &(u32, i64)> {
+        self.peaks.iter().rev().skip_while(move |(slot, _)| *slot >= from_slot)
     }
 }

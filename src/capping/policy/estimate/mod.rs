@@ -15,6 +15,8 @@ mod rate;
 mod shortage;
 mod tabulate;
 
+use std::cell::LazyCell;
+use std::sync::Arc;
 use std::time::Instant;
 
 use changes::Changes;
@@ -30,7 +32,7 @@ pub use tabulate::{Sheet, tabulate};
 use super::decide::{Kind, Pressure, Row, Standing, Table};
 use super::{
     Candidate, Exemption, Liveness, MIB, MeasuredPod, NextStep, Reading, Readings, Resource, Rules,
-    Signal, Threshold,
+    Signal, Threshold, by_uid,
 };
 
 /// What an idle pod or daemon drifts by, in bytes, and in inodes or pids.
@@ -48,7 +50,8 @@ pub struct Estimates {
     pub readings: Readings,
     pub shortages: Shortages,
     pub ledger: Ledger,
-    history: History,
+    /// The bulk of it all. A copy that is only read, as for a scrape, shares it.
+    history: Arc<History>,
     changes: Changes,
 }
 
@@ -61,7 +64,7 @@ impl Estimates {
 
     /// `pods` is every pod of the node; any other is forgotten.
     pub fn note_pods(&mut self, pods: &[MeasuredPod], now: Instant) {
-        self.history.note(pods, &self.readings, now);
+        Arc::make_mut(&mut self.history).note(pods, &self.readings, now);
         self.changes.note(pods, now);
         self.ledger.note(pods, now);
     }
@@ -74,19 +77,27 @@ impl Estimates {
         pods: &'a [MeasuredPod],
         now: Instant,
     ) -> Vec<Candidate<'a>> {
-        let has_grounds = |pod: &Candidate, it: &Shortage| {
-            let would_be_ended = rules.act_ahead
-                && !pod.gets_only_the_kubelets_treatment(it.threshold.signal)
-                && it.is_reached_within(SQUEEZE_TAKES)
-                && self.changes.will_take(pod, it, SQUEEZE_TAKES, now) > it.headroom()
-                && self.history.growth(it, pods, now)(Some(pod)).amount > 0;
-            let is_about_cache = rules.acts_on(&it.threshold) && it.counts_cache();
-            is_about_cache && (it.met_since().is_some() || would_be_ended)
+        let Self { shortages, history, changes, ledger, .. } = self;
+        let about_cache =
+            shortages.all().filter(|it| rules.acts_on(&it.threshold) && it.counts_cache());
+        let with_growth =
+            about_cache.map(|it| (it, LazyCell::new(|| history.growth(it, pods, now))));
+        let with_growth = Vec::from_iter(with_growth);
+        let has_grounds = |pod: &Candidate| {
+            with_growth.iter().any(|(it, growth_of)| {
+                let would_be_ended = || {
+                    rules.act_ahead
+                        && !pod.gets_only_the_kubelets_treatment(it.threshold.signal)
+                        && it.is_reached_within(SQUEEZE_TAKES)
+                        && changes.will_take(pod, it, SQUEEZE_TAKES, now) > it.headroom()
+                        && growth_of(Some(pod)).amount > 0
+                };
+                it.met_since().is_some() || would_be_ended()
+            })
         };
         (pods.iter().filter_map(Candidate::of))
-            .filter(|pod| !rules.is_dry_run_for(pod))
-            .filter(|pod| self.shortages.all().any(|it| has_grounds(pod, it)))
-            .filter(|pod| self.ledger.enter_squeeze(*pod, now))
+            .filter(|pod| !rules.is_dry_run_for(pod) && has_grounds(pod))
+            .filter(|pod| ledger.enter_squeeze(*pod, now))
             .collect()
     }
 

@@ -60,8 +60,9 @@ pub fn tabulate<'a>(
             is_sleeping: pod.is_sleeping(now),
         });
     }
-    subjects.push((None, growth_of(None)));
-    rows.push(daemons(growth_of(None).amount));
+    let growth = growth_of(None);
+    subjects.push((None, growth));
+    rows.push(daemons(growth.amount));
 
     let mut table = Table {
         level: shortage.level(),

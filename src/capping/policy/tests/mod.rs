@@ -5,6 +5,7 @@ mod impasses;
 mod last_calls;
 mod limits;
 mod margins;
+mod pace;
 mod page_cache;
 mod ranking;
 mod scaling;

@@ -1,28 +1,52 @@
-//! How the time of one decision grows with the number of pods.
+//! How the time of one decision grows with the number of pods, and of terminating ones.
 
 use std::hint::black_box;
 
 use super::*;
 
-/// The median time of a decision under pressure that ranks everyone and spares a tenth of them.
-fn decision_time(count: u64) -> Duration {
-    let mut scene = Scene::new(rules(&[threshold(Signal::MemAvailable, 500, 0)]));
-    scene.add(healthy("cause", 3000));
-    for index in 1..count {
-        let (uid, mi) = (format!("{index:036}"), index * 7919 % 500);
-        let pod = if index % 10 == 0 {
+/// Each changes the plain scene, in which a threshold has been met for minutes and nobody may go.
+const SCENES: [(&str, fn(&mut Scene)); 5] = [
+    ("no pressure", |scene| _ = scene.set(Signal::Memory, 3000)),
+    ("every drain is spared", |_| {}),
+    ("the same with stand-ins", |scene| scene.policy.rules.stand_ins = true),
+    ("every drain wants a last call", |scene| {
+        scene.pods.iter_mut().for_each(|pod| pod.wants_a_last_call = true);
+    }),
+    ("every drain has a deadline", |scene| {
+        let later = scene.now + seconds(3600.0);
+        let drains = scene.pods.iter_mut().filter_map(|pod| pod.termination.as_mut());
+        drains.for_each(|it| it.recorded_deadline = Some(later));
+    }),
+];
+
+/// The median, with a full history of pods whose usage wavers.
+fn decision_time(pods: u64, drains: u64, change: fn(&mut Scene)) -> Duration {
+    let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 500, 0)]));
+    let mut dice = fastrand::Rng::with_seed(pods);
+    scene.add(healthy("head", 3000));
+    for index in 1..=pods {
+        let (uid, mi) = (format!("{:036x}", dice.u128(..)), dice.u64(100..200));
+        let pod = if index <= drains {
             scene.add_deleted(&uid, mi)
         } else {
             scene.add(healthy(&uid, mi))
         };
-        pod.memory_request = index * 104_729 % 500 * MI;
+        pod.memory_request = dice.u64(..500) * MI;
     }
-    assert_eq!(scene.set(Signal::MemAvailable, 300).run(1.0), NOTHING);
-    let mut times = [Duration::ZERO; 201].map(|_| {
+    scene.set(Signal::Memory, 100);
+    change(&mut scene);
+    let mut times = [Duration::ZERO; 51];
+    for round in 0..30 + times.len() {
+        for pod in &mut scene.pods {
+            pod.usage.entry(Resource::Memory).and_modify(|it| *it ^= dice.u64(..MI));
+        }
+        scene.now += seconds(5.0);
+        scene.policy.observe(scene.readings, scene.now);
         let started = Instant::now();
-        black_box(scene.policy.decide(black_box(&scene.pods), scene.now));
-        started.elapsed()
-    });
+        let decision = black_box(scene.policy.decide(&scene.pods, scene.now));
+        times[round % times.len()] = started.elapsed();
+        assert!(round == 0 || decision.actions.is_empty(), "{:?}", decision.actions);
+    }
     times.sort();
     times[times.len() / 2]
 }
@@ -30,14 +54,11 @@ fn decision_time(count: u64) -> Duration {
 #[test]
 #[ignore = "a benchmark: cargo xtask bench decision"]
 fn decision_time_scales() {
-    let mut runs = [(); 11].map(|()| {
-        let (few, many) = (decision_time(110), decision_time(1100));
-        (many.div_duration_f64(few), few, many)
-    });
-    runs.sort_by(|a, b| a.0.total_cmp(&b.0));
-    let [(least, ..), .., (most, ..)] = runs;
-    let (ratio, few, many) = runs[runs.len() / 2];
-    println!(
-        "110 pods: {few:.1?}; 1,100 pods: {many:.1?}; ratio {ratio:.1} ({least:.1} to {most:.1})"
-    );
+    for (name, change) in SCENES {
+        println!("{name}, in ms with 1, 20 and 110 terminating");
+        for pods in [110, 1100] {
+            let times = [1, 20, 110].map(|drains| decision_time(pods, drains, change));
+            println!("  {pods} pods: {:.2?}", times.map(|it| it.as_secs_f64() * 1e3));
+        }
+    }
 }

@@ -2,7 +2,7 @@
 
 use super::*;
 
-fn soft_memory() -> Rules {
+pub fn soft_memory() -> Rules {
     rules(&[threshold(Signal::Memory, 500, 10), threshold(Signal::MemAvailable, 100, 0)])
 }
 
@@ -151,37 +151,6 @@ fn limits_and_overdue_periods_need_no_pressure() {
             Some(Termination { shortened_to, ..termination(scene.now) });
         assert_eq!(scene.run(9.0), [&["0 full limit until 0", "0 full Kill"], more].concat());
     }
-}
-
-#[test]
-fn sampling_quickens_as_headroom_shrinks() {
-    let mut scene = Scene::new(soft_memory());
-    let interval = |scene: &mut Scene, available| {
-        scene.set(Signal::MemAvailable, available).run(100.0);
-        scene.run(0.001);
-        (scene.policy.next_wake(scene.now) - scene.now).as_millis()
-    };
-    assert_eq!([20_000, 120].map(|mi| interval(&mut scene, mi)), [5000, 1000]);
-    scene.add_deleted("drainer", 1);
-    assert_eq!([20_000, 1636, 120].map(|mi| interval(&mut scene, mi)), [1000, 100, 10]);
-    scene.pod("drainer").has_processes = Some(false);
-    assert_eq!(interval(&mut scene, 120), 1000, "a pod that only a finalizer holds costs nothing");
-}
-
-#[test]
-fn it_is_urgent_only_with_a_drain_that_is_close_to_a_threshold() {
-    let is_urgent = |has_a_drain, available| {
-        let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 100, 0)]));
-        scene.add(healthy("bystander", 20));
-        if has_a_drain {
-            scene.add_deleted("drain", 10);
-        }
-        scene.set(Signal::Memory, available).run(1.0);
-        scene.policy.pace().is_urgent(scene.now)
-    };
-    assert!(is_urgent(true, 600));
-    assert!(!is_urgent(true, 3000));
-    assert!(!is_urgent(false, 50));
 }
 
 #[test]
