@@ -25,13 +25,36 @@ fn a_deadline_serves_where_round_robin_is_refused_and_its_reservation_is_given_b
     let stage = Stage::new(Setup::with_values(&[seccomp::NO_ROUND_ROBIN, THRESHOLD]))?;
     assert_a_drain_is_ended(&stage, Some("SCHED_DEADLINE"))?;
     assert!(!is_refused(&stage)?);
-    wait_for("the kernel to hold no reservation", 30, || {
-        let script = "awk '/total_bw/ { print $3 / 1048576; exit }' /sys/kernel/debug/sched/debug";
-        let processors: f64 = stage.lab.node.sh(script)?.trim().parse()?;
-        // Newer kernels reserve a little for themselves.
-        ensure!(processors < 0.3, "it holds {processors} processors");
-        Ok(true)
-    })
+    await_no_reservation(&stage)
+}
+
+#[test]
+#[ignore = "needs the lab: cargo xtask matrix"]
+fn a_deadline_hinders_no_exclusive_pod_and_is_refused_only_while_there_is_one() -> Result<()> {
+    let setup = Setup::with_flags("--cpu-manager-policy=static --kube-reserved=cpu=500m");
+    let stage = Stage::new(setup.and_values(&[seccomp::NO_ROUND_ROBIN, THRESHOLD]))?;
+    let await_processors = |expected: &str| {
+        let script = format!("taskset -pc {} | cut -d: -f2", stage.agent().pid()?);
+        wait_for("the CPU manager", 60, || Ok(stage.lab.node.sh(&script)?.trim() == expected))
+    };
+    let [first] = stage.start([Spec::stubborn("first")])?;
+    first.drain()?;
+    await_policy(&stage, Some("SCHED_DEADLINE"))?;
+    let [exclusive] = stage.start([Spec::obedient("exclusive").guaranteed("50Mi")])?;
+    await_processors("0")?;
+    first.begin("exit")?;
+    first.await_removal(60)?;
+    await_policy(&stage, None)?;
+    await_no_reservation(&stage)?;
+
+    let [second] = stage.start([Spec::stubborn("second")])?;
+    second.drain()?;
+    wait_for("the refusal", 30, || is_refused(&stage))?;
+    assert!(exclusive.is_unharmed()?);
+    exclusive.delete()?;
+    await_processors("0,1")?;
+    await_policy(&stage, Some("SCHED_DEADLINE"))?;
+    wait_for("the warning to go", 30, || Ok(!is_refused(&stage)?))
 }
 
 #[test]
@@ -56,21 +79,31 @@ fn real_time_that_is_refused_or_turned_off_costs_no_kill_and_only_a_refusal_warn
     Ok(())
 }
 
+fn await_no_reservation(stage: &Stage) -> Result<()> {
+    wait_for("the kernel to hold no reservation", 30, || {
+        let script = "awk '/total_bw/ { print $3 / 1048576; exit }' /sys/kernel/debug/sched/debug";
+        let processors: f64 = stage.lab.node.sh(script)?.trim().parse()?;
+        // Newer kernels reserve a little for themselves.
+        ensure!(processors < 0.3, "it holds {processors} processors");
+        Ok(true)
+    })
+}
+
 /// By `status` and by the metric alike.
 fn is_refused(stage: &Stage) -> Result<bool> {
     let is_warned_of = stage.agent().status()?["warnings"].to_string().contains(REFUSAL);
-    assert_eq!(stage.agent().metric("real_time_refused", &[])?, f64::from(is_warned_of));
+    let metric = stage.agent().metric("real_time_refused", &[])?;
+    ensure!(metric == f64::from(is_warned_of), "the metric is {metric}");
     Ok(is_warned_of)
 }
 
 /// Both threads have this `policy` while the drain is close to the threshold, and only then.
 fn assert_a_drain_is_ended(stage: &Stage, policy: Option<&str>) -> Result<()> {
     let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
-    await_real_time_threads(stage, "")?;
+    await_policy(stage, None)?;
     drain.drain()?;
     holds_for("the pod lives", 2, || Ok(drain.is_alive()))?;
-    let both = policy.map(|it| format!("killer {it}\nrelease {it}"));
-    await_real_time_threads(stage, &both.unwrap_or_default())?;
+    await_policy(stage, policy)?;
     if let Some(policy) = policy {
         assert_eq!(stage.agent().metric("real_time_granted", &[("policy", policy)])?, 1.0);
     }
@@ -78,11 +111,12 @@ fn assert_a_drain_is_ended(stage: &Stage, policy: Option<&str>) -> Result<()> {
     drain.await_death(30)?;
     assert_capped(&drain, "Unblock", &["MemAvailable"])?;
     assert!(healthy.is_unharmed()?);
-    await_real_time_threads(stage, "")
+    await_policy(stage, None)
 }
 
-/// `expected` has a line for each thread whose policy is not the ordinary one, with its name and that policy.
-fn await_real_time_threads(stage: &Stage, expected: &str) -> Result<()> {
+/// Until the two threads have it, and every other is an ordinary one.
+fn await_policy(stage: &Stage, policy: Option<&str>) -> Result<()> {
+    let expected = policy.map(|it| format!("killer {it}\nrelease {it}")).unwrap_or_default();
     let script = format!(
         "cd /proc/{}/task && for id in *; do
             echo $(cat $id/comm) $(chrt --pid $id | grep -o 'policy: SCHED_[A-Z]*' | cut -c9-)

@@ -12,7 +12,9 @@ pub struct Kubelet<'a>(pub(super) &'a Lab);
 impl Kubelet<'_> {
     /// Restarts it with these flags beside its usual ones. Pods keep running.
     pub fn restart(&self, flags: &str) -> Result<()> {
-        let script = "cat >/etc/default/kubelet && systemctl restart kubelet";
+        // It refuses to start with the state of another CPU manager policy.
+        let script = "cat >/etc/default/kubelet && systemctl stop kubelet \
+            && rm -f /var/lib/kubelet/cpu_manager_state && systemctl start kubelet";
         self.0.node.sh_with_input(script, format!("KUBELET_FLAGS='{flags}'\n").as_bytes())?;
         wait_for("the kubelet to restart", 120, || self.summary().map(Some)).map(drop)
     }
