@@ -39,12 +39,23 @@ impl PodCgroup {
     }
 
     pub fn has_processes(&self) -> Result<bool, Error> {
+        Ok(self.part_with_processes(None)?.is_some())
+    }
+
+    /// `last` is what this gave the last time. If that still has some, the others need not be listed.
+    pub fn part_with_processes(
+        &self,
+        last: Option<ContainerCgroup>,
+    ) -> Result<Option<ContainerCgroup>, Error> {
+        if last.as_ref().is_some_and(|it| matches!(it.has_processes(), Ok(true))) {
+            return Ok(last);
+        }
         for part in self.parts()? {
             if part.has_processes()? {
-                return Ok(true);
+                return Ok(Some(part));
             }
         }
-        Ok(false)
+        Ok(None)
     }
 
     pub fn pids(&self) -> Result<Vec<i32>, Error> {

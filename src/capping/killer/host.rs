@@ -6,7 +6,9 @@ use std::time::Instant;
 use super::problems::{KILL_PATH, MEMORY, Problems};
 use crate::cluster::Pod;
 use crate::eviction::{Reading, Readings, Signal};
-use crate::host::{self, Held, Kubepods, Meminfo, MemoryUse, NodeFiles, Outside, PodCgroup, Root};
+use crate::host::{
+    self, ContainerCgroup, Held, Kubepods, Meminfo, MemoryUse, NodeFiles, Outside, PodCgroup, Root,
+};
 use crate::kubelet::Behaviour;
 
 pub trait Host {
@@ -15,7 +17,7 @@ pub trait Host {
     fn read_node(&mut self, kubelet: Behaviour, problems: &mut Problems) -> Readings;
     /// Finds the pods' cgroups again, for the calls below.
     fn find_pods(&mut self, problems: &mut Problems);
-    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample;
+    fn read_pod(&mut self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample;
     /// The kernel's count, since the node booted.
     fn oom_kills(&self) -> Option<u64>;
     fn cgroup(&self, uid: &str) -> Option<&PodCgroup>;
@@ -44,6 +46,8 @@ pub struct RealHost {
     own_pod: Option<String>,
     /// `None` if the tree cannot be read, which says nothing about any pod.
     cgroups: Option<HashMap<String, PodCgroup>>,
+    /// By UID: where each pod was last seen to have processes.
+    populated: HashMap<String, ContainerCgroup>,
     /// How much more swap the pods may use. It is measured only on a node that has some free.
     swap_room: Option<u64>,
     /// Until it has been read, the policy's own floor applies.
@@ -60,6 +64,7 @@ impl RealHost {
             kill_path_works: false,
             own_pod: None,
             cgroups: None,
+            populated: HashMap::new(),
             swap_room: None,
         }
     }
@@ -130,6 +135,8 @@ impl Host for RealHost {
     fn find_pods(&mut self, problems: &mut Problems) {
         self.cgroups =
             self.kubepods.as_ref().and_then(|it| problems.note("pod-cgroups", it.pods()));
+        self.populated
+            .retain(|uid, _| self.cgroups.as_ref().is_some_and(|it| it.contains_key(uid)));
         if let (Some(room), Some(cgroups)) = (&mut self.swap_room, &self.cgroups) {
             // A pod whose limits cannot be read may be free to use all of it.
             let each = cgroups.values().map(|cgroup| cgroup.swap_room().unwrap_or(u64::MAX));
@@ -137,7 +144,7 @@ impl Host for RealHost {
         }
     }
 
-    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample {
+    fn read_pod(&mut self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample {
         let uid = &*pod.uid;
         let unknown = PodSample {
             is_the_agent: self.own_pod.as_deref() == Some(uid),
@@ -148,7 +155,11 @@ impl Host for RealHost {
         let Some(cgroup) = cgroups.get(uid) else {
             return PodSample { has_processes: Some(false), ..unknown };
         };
-        let Ok(has_processes) = cgroup.has_processes() else { return unknown };
+        let Ok(part) = cgroup.part_with_processes(self.populated.remove(uid)) else {
+            return unknown;
+        };
+        let has_processes = part.is_some();
+        self.populated.extend(part.map(|part| (uid.to_owned(), part)));
         let mut sample = PodSample {
             has_processes: Some(has_processes),
             memory: cgroup.memory().ok(),

@@ -334,7 +334,7 @@ impl Host for ModelHost<'_, '_> {
 
     fn find_pods(&mut self, _: &mut Problems) {}
 
-    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, _: bool) -> PodSample {
+    fn read_pod(&mut self, pod: &Pod, outside: Option<&Outside>, _: bool) -> PodSample {
         let pod = &self.0.pods[index(&pod.uid)];
         let memory = MemoryUse {
             working_set: bytes(pod.memory + pod.cache),

@@ -50,7 +50,7 @@ impl Host for Paused {
     fn find_pods(&mut self, problems: &mut Problems) {
         self.0.find_pods(problems);
     }
-    fn read_pod(&self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample {
+    fn read_pod(&mut self, pod: &Pod, outside: Option<&Outside>, counts_pids: bool) -> PodSample {
         self.0.read_pod(pod, outside, counts_pids)
     }
     fn oom_kills(&self) -> Option<u64> {
