@@ -14,30 +14,12 @@ use crate::lab::Choice;
 use crate::stage::{LabPod, Spec, Stage, seccomp};
 use crate::wait_for;
 
-/// What the kernel offers, to the agent and to earlyoom alike.
-struct Kernel {
-    name: &'static str,
-    /// Each with its chart values.
-    contenders: &'static [(&'static str, &'static [&'static str])],
-    /// Of `systemd-run`.
-    earlyoom_options: &'static str,
-}
-
-const KERNELS: [Kernel; 2] = [
-    Kernel {
-        name: "with process_mrelease",
-        contenders: &[
-            ("gracecap with SCHED_RR", &[]),
-            ("gracecap with SCHED_DEADLINE", &[seccomp::NO_ROUND_ROBIN]),
-            ("gracecap at ordinary priority", &["realTime=false"]),
-        ],
-        earlyoom_options: "",
-    },
-    Kernel {
-        name: "without process_mrelease",
-        contenders: &[("gracecap with SCHED_RR", &[seccomp::NO_RELEASE])],
-        earlyoom_options: "-p SystemCallFilter=~process_mrelease:ENOSYS",
-    },
+/// Each with its chart values. The first two are what the defaults give, on one kernel or another.
+const CONTENDERS: [(&str, &[&str]); 4] = [
+    ("gracecap with SCHED_RR", &[]),
+    ("gracecap with SCHED_DEADLINE", &[seccomp::NO_ROUND_ROBIN]),
+    ("gracecap at ordinary priority", &["realTime=false"]),
+    ("gracecap without process_mrelease", &[seccomp::NO_RELEASE]),
 ];
 
 /// The most eager settings that it takes. It has no threshold on free memory.
@@ -77,34 +59,28 @@ impl Args {
         let [watcher] = stage.start([filler("watcher").critical()])?;
         stage.lab.node.sh("chrt --fifo --pid 50 $(pgrep --newest --exact workload)")?;
         let [spinner] = stage.start([Spec::obedient("spinner").request("cpu", "1")])?;
+        let agent_with = |values: &[&str]| {
+            stage.agent().install(&[SETUP.agent.unwrap_or_default(), values].concat())
+        };
         let loads = [("an idle node", 0), ("every processor saturated", 4)];
         for (load, threads) in loads.into_iter().skip(self.no_idle.into()) {
+            println!("{load}, in ms from the crossing");
             spinner.run(&format!("spin {threads}"))?;
-            for kernel in &KERNELS {
-                println!("{load}, {}, in ms from the crossing", kernel.name);
-                self.compare(&stage, &watcher, kernel)?;
+            let mut medians = Vec::new();
+            for (who, values) in CONTENDERS.iter().filter(|(who, _)| who.contains(&self.only)) {
+                agent_with(values)?;
+                medians.push((who, self.repeat(&stage, &watcher, who, true)?));
+            }
+            let running = stage.start_earlyoom(THRESHOLD)?;
+            let peer = self.repeat(&stage, &watcher, "earlyoom", false)?;
+            drop(running);
+            for (who, (signal, back)) in medians {
+                let (signal, back) = (signal / peer.0, back / peer.1);
+                println!("  {who} / earlyoom: signal {signal:.2}, memory back {back:.2}");
             }
             if threads == 0 && !self.no_oomd {
                 try_oomd(&stage)?;
             }
-        }
-        Ok(())
-    }
-
-    fn compare(&self, stage: &Stage, watcher: &LabPod, kernel: &Kernel) -> Result<()> {
-        let mut medians = Vec::new();
-        for (who, values) in kernel.contenders.iter().filter(|(who, _)| who.contains(&self.only)) {
-            stage.agent().install(&[SETUP.agent.unwrap_or_default(), values].concat())?;
-            medians.push((who, self.repeat(stage, watcher, who, true)?));
-        }
-        if medians.is_empty() {
-            return Ok(());
-        }
-        let _running = stage.start_earlyoom_with(THRESHOLD, kernel.earlyoom_options)?;
-        let peer = self.repeat(stage, watcher, "earlyoom", false)?;
-        for (who, (signal, back)) in medians {
-            let (signal, back) = (signal / peer.0, back / peer.1);
-            println!("  {who} / earlyoom: signal {signal:.2}, memory back {back:.2}");
         }
         Ok(())
     }

@@ -312,15 +312,10 @@ impl Stage {
 
     /// Runs earlyoom on the node, to send SIGKILL below this many MiB of `MemAvailable`.
     pub fn start_earlyoom(&self, threshold: u64) -> Result<Undo> {
-        self.start_earlyoom_with(threshold, "")
-    }
-
-    /// The same with these options of `systemd-run`.
-    pub fn start_earlyoom_with(&self, threshold: u64, options: &str) -> Result<Undo> {
         // With equal levels for SIGTERM and SIGKILL, earlyoom sends SIGKILL.
         let level = threshold * 1024;
         self.meddle(
-            &format!("systemd-run --collect -u peer {options} earlyoom -M {level},{level} -r 0"),
+            &format!("systemd-run --collect -u peer earlyoom -M {level},{level} -r 0"),
             "systemctl stop peer",
         )
     }
