@@ -93,9 +93,11 @@ impl LastLook {
 
         let node = NodeWrites::read(root, device)?;
         // A pod that cannot be read stays among the rivals.
-        let readable =
-            others.iter().filter_map(|(uid, pod)| Some((uid.clone(), node.of_pod(pod).ok()?)));
-        let counters = HashMap::from_iter(readable.chain([(uid.into(), node.of_pod(cgroup)?)]));
+        let readable = others
+            .iter()
+            .filter_map(|(uid, pod)| Some((uid.clone(), node.of_pod(pod).ok()?.bytes)));
+        let counters =
+            HashMap::from_iter(readable.chain([(uid.into(), node.of_pod(cgroup)?.bytes)]));
         let rise = |from: u64, to: u64| to.wrapping_sub(from).cast_signed();
         let wrote = |uid: &str| Some(rise(*self.pods.get(uid)?, *counters.get(uid)?));
 

@@ -19,6 +19,13 @@ pub(super) struct NodeWrites {
     disk: String,
 }
 
+#[derive(Clone, Copy, Debug)]
+pub(super) struct PodWrites {
+    pub bytes: u64,
+    /// The part that is still in the page cache. `bytes` may yet fall by this much.
+    pub waiting: u64,
+}
+
 impl NodeWrites {
     /// For the disk that holds the filesystem on `device`.
     pub fn read(root: &Root, device: u64) -> Result<Self, Error> {
@@ -37,7 +44,7 @@ impl NodeWrites {
     }
 
     /// The pod's part of `bytes`.
-    pub fn of_pod(&self, pod: &PodCgroup) -> Result<u64, Error> {
+    pub fn of_pod(&self, pod: &PodCgroup) -> Result<PodWrites, Error> {
         if pod.hierarchy.version == Version::V1 {
             return Err(Error::because(&pod.path, "is in cgroup v1, which counts no pod's writes"));
         }
@@ -62,7 +69,8 @@ impl NodeWrites {
         let stat = Text::read(pod.path.join("memory.stat"))?;
         let under_way =
             if elsewhere / 2 > here { stat.optional_field("file_writeback")? } else { 0 };
-        Ok(here.wrapping_add(stat.field("file_dirty")?).wrapping_add(under_way))
+        let waiting = stat.field("file_dirty")?.wrapping_add(under_way);
+        Ok(PodWrites { bytes: here.wrapping_add(waiting), waiting })
     }
 }
 

@@ -55,6 +55,22 @@ fn a_broken_file_is_an_error_that_names_it_and_never_zero() {
 }
 
 #[test]
+fn a_pod_has_processes_for_as_long_as_any_container_has() {
+    let tree = Tree::new();
+    let set =
+        |name, pids| tree.put(&format!("sys/fs/cgroup/kubepods/podu/{name}/cgroup.procs"), pids);
+    set("first", NO_SUCH_PID);
+    let pod = Kubepods::find(&tree.root()).unwrap().pods().unwrap().remove("u").unwrap();
+    let first = pod.part_with_processes(None).unwrap();
+    set("first", "");
+    set("second", NO_SUCH_PID);
+    let second = pod.part_with_processes(first).unwrap();
+    assert_eq!(second.as_ref().map(ContainerCgroup::id), Some("second"));
+    fs::remove_dir_all(tree.path("sys/fs/cgroup/kubepods/podu/second")).unwrap();
+    assert!(pod.part_with_processes(second).unwrap().is_none());
+}
+
+#[test]
 fn a_file_that_has_failed_is_opened_anew() {
     let tree = Tree::new();
     let mut node = NodeFiles::new(&tree.root());
@@ -214,7 +230,7 @@ fn writes_are_counted_on_the_whole_disk_with_what_waits_in_the_cache() {
 
     for (minor, of_node, of_pod) in [(0, 8192, 730), (1, 8192, 730), (2, 13312, 34)] {
         let writes = read(minor).unwrap();
-        assert_eq!((writes.bytes, writes.of_pod(pod).unwrap()), (of_node, of_pod));
+        assert_eq!((writes.bytes, writes.of_pod(pod).unwrap().bytes), (of_node, of_pod));
     }
     let error = read(7).err().unwrap().to_string();
     assert!(error.ends_with("diskstats: expected the device 259:7"), "{error}");
