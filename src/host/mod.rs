@@ -47,7 +47,7 @@ pub use node_files::NodeFiles;
 pub use outside::{Held, Outside, OutsideSearch, Runner};
 pub use pod_disk::{PodDisk, PodFiles, Trail};
 pub use processes::{ContainerCgroup, PodCgroup};
-pub use real_time::{RealTime, Thread};
+pub use real_time::{Place, RealTime, Thread};
 pub use release::Release;
 pub use resident::lock_program;
 pub use root::Root;

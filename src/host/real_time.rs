@@ -5,10 +5,9 @@ use std::io;
 use nix::errno::Errno;
 use nix::libc;
 
-/// The lowest there is, so that the node's own real-time work still goes first.
-const PRIORITY: i32 = 1;
-/// The kernel admits deadlines up to 90% of each processor, so two such threads fit on any node.
-const RUNTIME_NANOS: u64 = 4_000_000;
+/// The kernel admits deadlines up to 95% of each processor, and may take 10% for itself. So the agent's
+/// three fit on any node.
+const RUNTIME_NANOS: u64 = 2_800_000;
 const PERIOD_NANOS: u64 = 10_000_000;
 
 /// Each needs `CAP_SYS_NICE`, and neither serves everywhere.
@@ -32,6 +31,14 @@ impl RealTime {
     }
 }
 
+/// Among the agent's own threads, in round robin. These are the lowest priorities there are, so that the
+/// node's own real-time work still goes first.
+#[derive(Clone, Copy)]
+pub enum Place {
+    First = 2,
+    Second = 1,
+}
+
 /// A thread that lasts as long as the process, so that its id is never another's.
 #[derive(Clone, Copy)]
 pub struct Thread(libc::pid_t);
@@ -42,9 +49,9 @@ impl Thread {
     }
 
     /// The threads that it starts are ordinary ones.
-    pub fn raise(self, policy: RealTime) -> io::Result<()> {
+    pub fn raise(self, policy: RealTime, place: Place) -> io::Result<()> {
         match policy {
-            RealTime::RoundRobin => self.set_policy(libc::SCHED_RR, PRIORITY),
+            RealTime::RoundRobin => self.set_policy(libc::SCHED_RR, place as i32),
             RealTime::Deadline => self.set_deadline(),
         }
     }

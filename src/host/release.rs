@@ -23,8 +23,8 @@ impl Release {
 
     /// Blocks while the kernel frees it. The kernel refuses this for a process that is not dying
     /// already, so a reused pid comes to no harm. Before Linux 5.15 it does nothing.
-    pub fn take_memory(self) {
-        for pidfd in self.0 {
+    pub fn take_memory(&self) {
+        for pidfd in &self.0 {
             // SAFETY: the call takes an open descriptor and a number, and touches none of this
             // process's memory.
             #[expect(unsafe_code)]

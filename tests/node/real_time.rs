@@ -11,7 +11,7 @@ const REFUSAL: &str = "real-time: the kernel refuses";
 
 #[test]
 #[ignore = "needs the lab: cargo xtask matrix"]
-fn two_threads_run_in_real_time_while_a_drain_is_at_risk() -> Result<()> {
+fn three_threads_run_in_real_time_while_a_drain_is_at_risk() -> Result<()> {
     let stage = Stage::new(Setup::with_values(&[THRESHOLD]))?;
     assert_a_drain_is_ended(&stage, Some("SCHED_RR"))?;
     assert!(!is_refused(&stage)?);
@@ -84,7 +84,7 @@ fn await_no_reservation(stage: &Stage) -> Result<()> {
         let script = "awk '/total_bw/ { print $3 / 1048576; exit }' /sys/kernel/debug/sched/debug";
         let processors: f64 = stage.lab.node.sh(script)?.trim().parse()?;
         // Newer kernels reserve a little for themselves.
-        ensure!(processors < 0.3, "it holds {processors} processors");
+        ensure!(processors < 0.25, "it holds {processors} processors");
         Ok(true)
     })
 }
@@ -97,7 +97,7 @@ fn is_refused(stage: &Stage) -> Result<bool> {
     Ok(is_warned_of)
 }
 
-/// Both threads have this `policy` while the drain is close to the threshold, and only then.
+/// The threads have this `policy` while the drain is close to the threshold, and only then.
 fn assert_a_drain_is_ended(stage: &Stage, policy: Option<&str>) -> Result<()> {
     let [drain, healthy] = stage.start([Spec::stubborn("drain"), Spec::obedient("healthy")])?;
     await_policy(stage, None)?;
@@ -114,9 +114,10 @@ fn assert_a_drain_is_ended(stage: &Stage, policy: Option<&str>) -> Result<()> {
     await_policy(stage, None)
 }
 
-/// Until the two threads have it, and every other is an ordinary one.
+/// Until the killer and the releasers have it, and every other is an ordinary one.
 fn await_policy(stage: &Stage, policy: Option<&str>) -> Result<()> {
-    let expected = policy.map(|it| format!("killer {it}\nrelease {it}")).unwrap_or_default();
+    let expected =
+        policy.map(|it| format!("killer {it}\nrelease {it}\nrelease {it}")).unwrap_or_default();
     let script = format!(
         "cd /proc/{}/task && for id in *; do
             echo $(cat $id/comm) $(chrt --pid $id | grep -o 'policy: SCHED_[A-Z]*' | cut -c9-)

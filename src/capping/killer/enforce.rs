@@ -6,7 +6,7 @@ use std::thread;
 
 use super::Queue;
 use super::host::Host;
-use super::releaser::Releaser;
+use super::releasers::Releasers;
 use super::tracked::TrackedPods;
 use crate::capping::policy::{Candidate, Stop};
 use crate::cluster::Pod;
@@ -66,7 +66,7 @@ pub struct RealEnforcer {
     signaller: Signaller,
     /// With the pod's UID.
     squeezes: Queue<(String, PodCgroup)>,
-    releaser: Releaser,
+    releasers: Releasers,
 }
 
 impl Mode<RealEnforcer> {
@@ -87,14 +87,14 @@ impl Mode<RealEnforcer> {
                 squeezed(uid, cgroup.squeeze_cache(&node).map_err(|it| it.to_string()));
             }
         })?;
-        let (signaller, releaser) = (Signaller::new(root), Releaser::spawn()?);
-        Ok(Self::Live(RealEnforcer { signaller, squeezes, releaser }))
+        let (signaller, releasers) = (Signaller::new(root), Releasers::spawn()?);
+        Ok(Self::Live(RealEnforcer { signaller, squeezes, releasers }))
     }
 
-    pub fn releaser(&self) -> Option<Releaser> {
+    pub fn releasers(&self) -> Option<Releasers> {
         match self {
             Self::DryRun => None,
-            Self::Live(enforcer) => Some(enforcer.releaser.clone()),
+            Self::Live(enforcer) => Some(enforcer.releasers.clone()),
         }
     }
 }
@@ -121,7 +121,7 @@ impl RealEnforcer {
     fn kill(&self, cgroup: &ContainerCgroup) -> Result<(), host::Error> {
         let release = Release::prepare(cgroup);
         let outcome = self.signaller.kill(cgroup);
-        self.releaser.take_memory(release);
+        self.releasers.take_memory(release);
         outcome
     }
 

@@ -17,7 +17,7 @@ mod outcomes;
 mod priority;
 mod problems;
 mod queue;
-mod releaser;
+mod releasers;
 mod rules;
 mod runners;
 mod snapshot;

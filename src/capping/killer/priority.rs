@@ -3,8 +3,8 @@
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::releaser::Releaser;
-use crate::host::{RealTime, Thread};
+use super::releasers::Releasers;
+use crate::host::{Place, RealTime, Thread};
 
 /// The kernel's answer can change: the CPU manager narrows and widens the agent's processors as pods
 /// come and go. So it is asked again this often while no drain is at risk, and after a refusal while one is.
@@ -14,17 +14,17 @@ const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// What the kernel grants, or why it grants nothing.
 pub type Grant = Result<RealTime, String>;
 
-/// That of the thread which holds it, and of the releaser.
+/// That of the thread which holds it, and of the releasers.
 pub struct Priority {
-    releaser: Option<Releaser>,
+    releasers: Option<Releasers>,
     asked_at: Option<Instant>,
     is_refused: bool,
     is_raised: bool,
 }
 
 impl Priority {
-    pub fn new(releaser: Option<Releaser>) -> Self {
-        Self { releaser, asked_at: None, is_refused: false, is_raised: false }
+    pub fn new(releasers: Option<Releasers>) -> Self {
+        Self { releasers, asked_at: None, is_refused: false, is_raised: false }
     }
 
     /// Returns the kernel's answer, if it was asked.
@@ -37,7 +37,7 @@ impl Priority {
         let is_due = !self.is_raised && self.asked_at.is_none_or(|at| now >= at + pause);
         let answer = is_due.then(|| self.ask(now));
         if self.is_raised && (self.is_refused || !is_urgent) {
-            self.releaser.iter().for_each(Releaser::lower);
+            self.releasers.iter().for_each(Releasers::lower);
             Thread::step_down();
             self.is_raised = false;
         }
@@ -62,8 +62,8 @@ impl Priority {
     }
 
     fn raise(&mut self, policy: RealTime) -> io::Result<()> {
-        Thread::current().raise(policy)?;
+        Thread::current().raise(policy, Place::First)?;
         self.is_raised = true;
-        self.releaser.iter().try_for_each(|releaser| releaser.raise(policy))
+        self.releasers.iter().try_for_each(|it| it.raise(policy))
     }
 }

@@ -37,7 +37,7 @@ pub fn spawn(
         SearchThread::spawn(root.clone(), move |found| from_searches.send(Input::Searched(found)))?;
     let squeezed = move |uid, outcome| from_squeezes.send(Input::Squeezed(uid, outcome));
     let mut mode = Mode::new(flags.dry_run, root.clone(), squeezed)?;
-    let mut priority = flags.real_time.then(|| Priority::new(mode.releaser()));
+    let mut priority = flags.real_time.then(|| Priority::new(mode.releasers()));
     let (mut host, mut killer) = (RealHost::new(root), Killer::new(flags, settings));
     // The receiver goes only at shutdown.
     let tell = move |notice| drop(notices.send(notice));

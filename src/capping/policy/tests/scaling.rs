@@ -4,8 +4,10 @@ use std::hint::black_box;
 
 use super::*;
 
+type Change = fn(&mut Scene);
+
 /// Each changes the plain scene, in which a threshold has been met for minutes and nobody may go.
-const SCENES: [(&str, fn(&mut Scene)); 5] = [
+const SCENES: [(&str, Change); 5] = [
     ("no pressure", |scene| _ = scene.set(Signal::Memory, 3000)),
     ("every drain is spared", |_| {}),
     ("the same with stand-ins", |scene| scene.policy.rules.stand_ins = true),
@@ -20,7 +22,7 @@ const SCENES: [(&str, fn(&mut Scene)); 5] = [
 ];
 
 /// The median, with a full history of pods whose usage wavers.
-fn decision_time(pods: u64, drains: u64, change: fn(&mut Scene)) -> Duration {
+fn decision_time(pods: u64, drains: u64, change: Change) -> Duration {
     let mut scene = Scene::new(rules(&[threshold(Signal::Memory, 500, 0)]));
     let mut dice = fastrand::Rng::with_seed(pods);
     scene.add(healthy("head", 3000));
