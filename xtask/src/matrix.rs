@@ -10,11 +10,12 @@ use crate::test::{Suite, names_in};
 
 /// The flags of `lab up` for each node, and the tests that it runs beside the core ones. Between
 /// them they have every version, and every pairing of cgroup version and driver.
-const NODES: [(&str, &str, &[&str]); 8] = [
+const NODES: [(&str, &str, &[&str]); 9] = [
     ("1.30", "--kubernetes=1.30.3 --cgroup=v1 --driver=cgroupfs", &[]),
     ("1.31", "--kubernetes=1.31.4 --driver=cgroupfs --image-disk", &[]),
     ("1.33", "--kubernetes=1.33.4 --cgroup=v1 --image-disk", &["the_ranking_is", "a_job_past"]),
     (USUAL, "--kubernetes=1.34.3", &[]),
+    (ROOMY, "--roomy", &["wide::far"]),
     ("apparmor", "--debian=trixie --apparmor", &["a_worker_heeds"]),
     (STACKED, "--debian=trixie --runtime=crun --apparmor", &["under_stacked_apparmor"]),
     (
@@ -39,9 +40,12 @@ const NODES: [(&str, &str, &[&str]); 8] = [
 
 /// The lab's default node, which runs every test but those that need another.
 const USUAL: &str = "1.34";
-const NEED_ANOTHER_NODE: [&str; 3] = ["wide::confinement", "wide::gvisor", "wide::xfs"];
+const NEED_ANOTHER_NODE: [&str; 4] =
+    ["wide::confinement", "wide::far", "wide::gvisor", "wide::xfs"];
 /// The chart's defaults cannot work on this node, so it runs only its own test.
 const STACKED: &str = "stacked";
+/// Nor does this one run the others, which are sized for the usual node.
+const ROOMY: &str = "roomy";
 
 /// Between them these touch all that differs: readings, settings, the shortened DELETE, cgroup
 /// layouts, and both signals.
@@ -78,7 +82,9 @@ impl Args {
         for (name, flags, own_tests) in NODES.into_iter().filter(|node| is_wanted(node.0)) {
             let node = Node::try_parse_from(std::iter::once(name).chain(flags.split(' ')))?;
             let filters = match (self.filters.is_empty(), self.all) {
-                (true, _) if name == STACKED => own_tests.iter().map(|&it| it.into()).collect(),
+                (true, _) if [STACKED, ROOMY].contains(&name) => {
+                    own_tests.iter().map(|&it| it.into()).collect()
+                }
                 (true, _) if name == USUAL => {
                     let fits =
                         |test: &String| !NEED_ANOTHER_NODE.iter().any(|it| test.contains(it));

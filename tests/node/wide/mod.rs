@@ -6,6 +6,7 @@ mod confinement;
 mod costs;
 mod credit;
 mod exhaustion;
+mod far;
 mod gvisor;
 mod jumps;
 mod kubelet_alone;

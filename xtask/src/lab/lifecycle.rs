@@ -44,6 +44,9 @@ pub struct Options {
     /// Keep image layers as erofs files, and not as folders. It needs --debian forky
     #[arg(long)]
     pub erofs: bool,
+    /// Give the node 4 GiB of memory and a disk of 8 GiB, which is far from any threshold
+    #[arg(long)]
+    pub roomy: bool,
 }
 
 /// For verbs that can share one boot.
@@ -98,6 +101,7 @@ impl Default for Options {
             selinux: false,
             xfs: false,
             erofs: false,
+            roomy: false,
         }
     }
 }

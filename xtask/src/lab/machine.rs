@@ -16,6 +16,8 @@ use crate::tools::{self, MKE2FS, QEMU};
 
 const MEMORY: &str = "1536M";
 const DISK_BYTES: u64 = 3 << 30;
+const ROOMY_MEMORY: &str = "4096M";
+const ROOMY_DISK_BYTES: u64 = 8 << 30;
 const IMAGE_DISK: &str = "512M";
 /// Room for an emptyDir of a million files.
 const INODES: &str = "1400000";
@@ -52,9 +54,10 @@ pub fn boot(options: &Options) -> Result<()> {
     };
     let kernel_flags =
         format!("{} {security} systemd.unified_cgroup_hierarchy={unified}", kernel_flags.join(" "));
+    let memory = if options.roomy { ROOMY_MEMORY } else { MEMORY };
     let mut qemu = QEMU.command()?;
     qemu.args(["-nodefaults", "-nographic", "-serial", "stdio", "-accel", "tcg,thread=multi"])
-        .args(["-cpu", "qemu64,+rdrand", "-smp", "2", "-m", MEMORY, "-append", &kernel_flags])
+        .args(["-cpu", "qemu64,+rdrand", "-smp", "2", "-m", memory, "-append", &kernel_flags])
         .args(["-drive", "file=disk.img,format=raw,if=virtio,cache=unsafe"])
         .args(["-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no"])
         .args(["-device", "virtio-net-pci,netdev=net,romfile="]);
@@ -132,7 +135,7 @@ fn write_disk(options: &Options) -> Result<()> {
 
 fn format_disk(options: &Options, root: &Path) -> Result<()> {
     let disk = run_file("disk.img");
-    fs::File::create(&disk)?.set_len(DISK_BYTES)?;
+    fs::File::create(&disk)?.set_len(if options.roomy { ROOMY_DISK_BYTES } else { DISK_BYTES })?;
     let mut mkfs;
     if options.xfs {
         // mkfs.xfs would open each device. The node mounts its own over them anyway.
