@@ -31,6 +31,8 @@ pub fn client(config: &Config) -> Result<Client, BoxError> {
     tcp.set_connect_timeout(Some(TIMEOUT));
     let pool = legacy::Client::builder(TokioExecutor::new())
         .pool_timer(TokioTimer::new())
+        // By default the first list grows this buffer to 400 KiB, which sets the peak of memory.
+        .http1_max_buf_size(64 << 10)
         .build::<_, Body>(config.rustls_https_connector_with_connector(tcp)?);
     let service = ServiceBuilder::new()
         .layer(config.base_uri_layer())
