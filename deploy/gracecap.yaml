@@ -9,7 +9,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.3
+    app.kubernetes.io/version: 0.3.4
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -18,7 +18,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.3
+    app.kubernetes.io/version: 0.3.4
 rules:
   - apiGroups: [""]
     resources: [nodes]
@@ -43,7 +43,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.3
+    app.kubernetes.io/version: 0.3.4
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
@@ -61,7 +61,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.3
+    app.kubernetes.io/version: 0.3.4
 spec:
   selector:
     matchLabels:
@@ -77,7 +77,7 @@ spec:
       labels:
         app.kubernetes.io/instance: gracecap
         app.kubernetes.io/name: gracecap
-        app.kubernetes.io/version: 0.3.3
+        app.kubernetes.io/version: 0.3.4
       annotations:
         cluster-autoscaler.kubernetes.io/enable-ds-eviction: "false"
     spec:
@@ -106,7 +106,7 @@ spec:
         - operator: Exists
       containers:
         - name: gracecap
-          image: "registry.example/gracecap:0.3.3"
+          image: "registry.example/gracecap:0.3.4"
           imagePullPolicy: IfNotPresent
           args:
             - run
@@ -203,7 +203,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.3
+    app.kubernetes.io/version: 0.3.4
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -286,7 +286,7 @@ metadata:
   labels:
     app.kubernetes.io/instance: gracecap
     app.kubernetes.io/name: gracecap
-    app.kubernetes.io/version: 0.3.3
+    app.kubernetes.io/version: 0.3.4
 spec:
   policyName: "gracecap"
   validationActions: [Deny]

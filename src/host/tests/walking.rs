@@ -33,7 +33,7 @@ fn walk_time_beside_du() {
         });
         runs.sort_by(|a, b| a.0.total_cmp(&b.0));
         let (ratio, own) = runs[runs.len() / 2];
-        println!("{folders} folders of {each} files: {own:.0?}, or {ratio:.2} of du's time");
+        println!("{folders} folders of {each} files: {own:.2?}, or {ratio:.2} of du's time");
     }
 }
 
