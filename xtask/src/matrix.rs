@@ -28,7 +28,7 @@ const NODES: [(&str, &str, &[&str]); 9] = [
             "disk::",
             "protect::no_bystander_is_lost_to_disk",
             "while_a_drain_is_at_risk",
-            "real_time::a_deadline",
+            "real_time::a_deadline_serves",
         ],
     ),
     (

@@ -33,7 +33,7 @@ const GATE: [&str; 23] = [
     "not_forgotten::",
     "on_call::status_names",
     "owners::",
-    "real_time::a_deadline",
+    "real_time::a_deadline_serves",
     "reserved::a_guaranteed",
     "stateful::one_that_heads",
     "stateful::redis",
