@@ -1,6 +1,7 @@
 //! What came of the pressure: harm that the end of a victim could have prevented, and what became of a
 //! dry run's victims. It is for counting alone, and no decision rests on it.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -137,7 +138,7 @@ impl Outcomes {
             });
             (victim.deadline, victim.was_cause) = (deadline, was_cause);
         }
-        let known = by_uid(pods);
+        let known = LazyCell::new(|| by_uid(pods));
         for (uid, victim) in &mut self.victims {
             let is_running =
                 known.get(&**uid).is_some_and(|pod| pod.liveness() == Liveness::Running);

@@ -244,7 +244,7 @@ impl Policy {
             .for_each(|(uid, _)| self.estimates.ledger.cancel(&uid));
         self.called.retain(is_terminating);
         self.reported.retain(|uid, _| !is_calm && is_terminating(uid));
-        self.estimates.note_pods(pods, now);
+        self.estimates.note_pods(pods, &known, now);
         self.has_terminating = pods.iter().any(|pod| pod.termination.is_some());
         self.has_candidate = pods.iter().any(|pod| Candidate::of(pod).is_some());
     }

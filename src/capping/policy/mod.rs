@@ -28,6 +28,7 @@ pub use decide::{Ground, SpareReason};
 pub use engine::{Decision, Policy};
 pub use estimate::{Growth, Shortage, noise, rank};
 pub use limit::{ContainerKind, ContainerStorage, Overrun, Storage, StorageLimits, VolumeStorage};
+use pod::ByUid;
 pub use pod::{Liveness, MeasuredPod, Suspicion, Termination, Usage, by_uid};
 pub use race::{lost_races, protect_can_win};
 pub use rules::{Rule, Rules};

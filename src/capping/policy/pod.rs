@@ -98,7 +98,9 @@ pub enum Liveness {
     Exited,
 }
 
-pub fn by_uid(pods: &[MeasuredPod]) -> HashMap<&str, &MeasuredPod> {
+pub type ByUid<'a> = HashMap<&'a str, &'a MeasuredPod>;
+
+pub fn by_uid(pods: &[MeasuredPod]) -> ByUid<'_> {
     pods.iter().map(|pod| (&*pod.uid, pod)).collect()
 }
 

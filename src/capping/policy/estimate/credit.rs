@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
-use super::{Candidate, Liveness, MIB, MeasuredPod, Resource, Shortage, Signal, by_uid};
+use super::{ByUid, Candidate, Liveness, MIB, MeasuredPod, Resource, Shortage, Signal};
 
 /// How long the agent counts on a pod to give its memory or pids back, and its disk, which returns
 /// only when the kubelet tears the pod down. Each is ten times what that takes on the lab's node.
@@ -140,9 +140,8 @@ impl Ledger {
         }
     }
 
-    /// `pods` is every pod of the node; any other is forgotten.
-    pub fn note(&mut self, pods: &[MeasuredPod], now: Instant) {
-        let known = by_uid(pods);
+    /// `pods` is every pod of the node; any other is forgotten. `known` has the same pods.
+    pub fn note(&mut self, pods: &[MeasuredPod], known: &ByUid, now: Instant) {
         let find = |uid: &String| known.get(&**uid);
         self.squeezed_at.retain(|uid, at| now < *at + WORKING_SET_RETURNS && find(uid).is_some());
         self.entries.retain_mut(|entry| {

@@ -31,8 +31,8 @@ pub use tabulate::{Sheet, tabulate};
 
 use super::decide::{Kind, Pressure, Row, Standing, Table};
 use super::{
-    Candidate, Exemption, Liveness, MIB, MeasuredPod, NextStep, Reading, Readings, Resource, Rules,
-    Signal, Threshold, by_uid,
+    ByUid, Candidate, Exemption, Liveness, MIB, MeasuredPod, NextStep, Reading, Readings, Resource,
+    Rules, Signal, Threshold,
 };
 
 /// What an idle pod or daemon drifts by, in bytes, and in inodes or pids.
@@ -62,11 +62,11 @@ impl Estimates {
         self.ledger.spend(|signal| self.shortages.concern(signal.resource()));
     }
 
-    /// `pods` is every pod of the node; any other is forgotten.
-    pub fn note_pods(&mut self, pods: &[MeasuredPod], now: Instant) {
+    /// `pods` is every pod of the node; any other is forgotten. `known` has the same pods.
+    pub fn note_pods(&mut self, pods: &[MeasuredPod], known: &ByUid, now: Instant) {
         Arc::make_mut(&mut self.history).note(pods, &self.readings, now);
         self.changes.note(pods, now);
-        self.ledger.note(pods, now);
+        self.ledger.note(pods, known, now);
     }
 
     /// A squeeze costs its pod disk reads, so it needs grounds: a threshold is met, or the pod would

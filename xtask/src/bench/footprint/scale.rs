@@ -74,8 +74,8 @@ fn time_steps(binary: &Path, node: &Node, room: u64) -> Result<[f64; STEPS.len()
         nodes.find(|it| it["object"]["spec"]["taints"].is_null()).map(|_| Instant::now())
     });
 
-    // The first of these is a gate that never opens.
     let threshold = threshold_with_room(room)?;
+    // The first feature is a gate that never opens.
     let flags = [&EVERY_FEATURE[1..], &[&threshold]].concat();
     let started = Instant::now();
     let agent = Subject::spawn(binary, node, &flags)?;
